@@ -1,0 +1,1 @@
+"""The Prefect deployments and the server that runs them."""

@@ -1,0 +1,1 @@
+"""Prefect flows: plain Python that passes artifact references between tasks."""

@@ -1,0 +1,1 @@
+"""Questions: readers, splits, multiple-choice variants and prompts."""

@@ -1,0 +1,1 @@
+"""Runs a model over token trees. It sees tokens, never text."""

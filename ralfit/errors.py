@@ -1,0 +1,9 @@
+"""Failures whose message is enough for the user: they are shown without a traceback."""
+
+
+class RalfitError(Exception):
+    """The work failed. Commands exit with 1."""
+
+
+class InputError(RalfitError):
+    """The user's file, option or model is at fault. Commands exit with 2."""

@@ -1,0 +1,1 @@
+"""Metrics, shortcut controls, judges and intervals."""

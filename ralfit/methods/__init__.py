@@ -1,0 +1,1 @@
+"""The methods: each turns training questions into a policy."""

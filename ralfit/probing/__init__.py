@@ -1,0 +1,1 @@
+"""Probes on module outputs, and the ranks that follow from them."""
