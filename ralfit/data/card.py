@@ -1,0 +1,76 @@
+"""What a corpus holds, for `ralfit data check` and the report."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+from ralfit.data.corpus import Corpus
+from ralfit.data.mcq import right_position, shifted, truth_of
+from ralfit.data.options import DataConfig
+from ralfit.data.prompts import free_text
+from ralfit.data.question import Question
+from ralfit.data.shortcuts import shortcut_scores
+from ralfit.data.splits import make_folds
+from ralfit.errors import InputError
+
+CHARS_PER_TOKEN = 4  # usual for English; a run counts with the model's tokenizer
+
+
+def data_card(corpus: Corpus, config: DataConfig) -> dict[str, Any]:
+    questions = corpus.questions
+    true, false = sum(len(q.true) for q in questions), sum(len(q.false) for q in questions)
+    return {
+        "source": corpus.name,
+        "format": corpus.format,
+        "questions": len(questions),
+        "groups": len({question.group for question in questions}),
+        "true_answers": true,
+        "false_answers": false,
+        "dropped": [asdict(drop) for drop in corpus.dropped],
+        "digest": corpus.digest,
+        "folds": [{part: len(ids) for part, ids in asdict(fold).items()} for fold in corpus.folds],
+        "split_problem": _split_problem(corpus, config),
+        "balance": {"true_answer_share": true / (true + false), "keys": _keys(questions)},
+        "shortcuts": shortcut_scores(questions),
+        "over_long": {
+            "questions": sum(_characters(question) > config.max_tokens * CHARS_PER_TOKEN for question in questions),
+            "max_tokens": config.max_tokens,
+            "characters_per_token": CHARS_PER_TOKEN,
+        },
+        "example": _example(questions[0], config),
+        "notes": corpus.notes,
+    }
+
+
+def _split_problem(corpus: Corpus, config: DataConfig) -> str | None:
+    """Told, not raised: a set too small to train on can still be scored."""
+    try:
+        make_folds(corpus, config.folds, seed=0)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _keys(questions: list[Question]) -> dict[str, int]:
+    """How often each key is right, where the source lists options."""
+    keys = Counter(
+        chr(ord("A") + right_position(question)) if truth_of(question) is None else question.true[0].lower()
+        for question in questions
+        if question.options
+    )
+    return dict(sorted(keys.items()))
+
+
+def _characters(question: Question) -> int:
+    example = free_text(question, "qa")
+    return len(example.prompt) + max(map(len, example.answers))
+
+
+def _example(question: Question, config: DataConfig) -> dict[str, Any]:
+    item = shifted(question, 0, config.mcq.labels)
+    return {
+        "prompt": free_text(question, "qa").prompt,
+        "true": list(question.true),
+        "false": list(question.false),
+        "mcq": {"prompt": item.prompt, "answer": item.answer},
+    }

@@ -1,0 +1,65 @@
+"""Folds of train, validation and test questions. A group is never divided."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ralfit.data.identity import overlapping, shuffled
+from ralfit.data.question import Question
+from ralfit.errors import InputError
+
+if TYPE_CHECKING:
+    from ralfit.data.corpus import Corpus
+
+__all__ = ["Fold", "make_folds", "overlapping"]
+
+_FIFTHS = (4, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Fold:
+    train: tuple[str, ...]
+    validation: tuple[str, ...]
+    test: tuple[str, ...]
+
+
+def make_folds(corpus: "Corpus", folds: int | None, seed: int) -> list[Fold]:
+    """The first ready-made folds; else one 64/16/20 split, or K folds that test each question once."""
+    questions = shuffled(corpus.questions, seed, "split")
+    if corpus.folds:
+        if folds and folds > len(corpus.folds):
+            raise InputError(f"{corpus.name} has {len(corpus.folds)} ready-made folds, not {folds}")
+        made = corpus.folds[:folds]
+    else:
+        tests = _deal(questions, (1,) * folds) if folds and folds > 1 else _deal(questions, _FIFTHS)[1:]
+        made = [Fold(_ids(questions, without=test), (), _ids(test)) for test in tests]
+    made = [fold if fold.validation else _with_validation(fold, questions) for fold in made]
+    if not all(fold.train and fold.validation and fold.test for fold in made):
+        groups = len({question.group for question in questions})
+        raise InputError(
+            f"{corpus.name}: too few questions to split: {len(questions)} in {groups} groups of near-duplicates leave "
+            f"a train, validation or test set empty in {len(made)} fold(s)"
+        )
+    return made
+
+
+def _with_validation(fold: Fold, questions: Sequence[Question]) -> Fold:
+    ids = set(fold.train)
+    train, validation = _deal([question for question in questions if question.id in ids], _FIFTHS)
+    return replace(fold, train=_ids(train), validation=_ids(validation))
+
+
+def _ids(questions: Iterable[Question], without: Iterable[Question] = ()) -> tuple[str, ...]:
+    excluded = {question.id for question in without}
+    return tuple(question.id for question in questions if question.id not in excluded)
+
+
+def _deal(questions: Sequence[Question], weights: Sequence[int]) -> list[list[Question]]:
+    """Give each group to the hand that is furthest behind its share, so that every hand gets one if any can."""
+    groups: dict[str, list[Question]] = {}
+    for question in questions:
+        groups.setdefault(question.group, []).append(question)
+    hands: list[list[Question]] = [[] for _ in weights]
+    for group in groups.values():
+        hands[min(range(len(hands)), key=lambda index: len(hands[index]) / weights[index])] += group
+    return hands
