@@ -10,13 +10,13 @@ class Method:
 
     steps: tuple[str, ...]  # "file.function" under ralfit.methods
     ranks: Literal["probed", "shuffled", "uniform"] | None = None  # the LoRA rank plan that it needs
-    lessons: Literal["preference", "imitation"] | None = None  # the prepared training set that it needs
+    course: bool = False  # whether it trains on the recipe's course, and so needs the reference pass
     version: int = 1
 
 
 METHODS = {
-    "ralfit": Method(("lora.train_lora",), ranks="probed", lessons="preference"),
-    "ralfit-shuffled": Method(("lora.train_lora",), ranks="shuffled", lessons="preference"),
-    "lora-dpo": Method(("lora.train_lora",), ranks="uniform", lessons="preference"),
-    "lora-sft": Method(("lora.train_lora",), ranks="uniform", lessons="imitation"),
+    "ralfit": Method(("lora.dpo",), ranks="probed", course=True),
+    "ralfit-shuffled": Method(("lora.dpo",), ranks="shuffled", course=True),
+    "lora-dpo": Method(("lora.dpo",), ranks="uniform", course=True),
+    "lora-sft": Method(("lora.sft",), ranks="uniform", course=True),
 }

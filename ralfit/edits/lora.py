@@ -1,0 +1,115 @@
+"""A PEFT LoRA with a rank of its own in every module."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from peft.tuners.tuners_utils import BaseTunerLayer
+from safetensors import safe_open
+from transformers.pytorch_utils import Conv1D
+
+from ralfit.engine.respondent import Respondent
+from ralfit.errors import InputError, RalfitError
+
+WEIGHTS = "adapter_model.safetensors"
+
+
+def lora_config(model: Any, ranks: Mapping[str, int], scale: float = 2.0, dropout: float = 0.0) -> LoraConfig:
+    """Alpha follows each rank, so rank never changes the update's scale. Rank 0 leaves a module out."""
+    modules = dict(model.named_modules())
+    if unknown := [name for name in ranks if name not in modules]:
+        raise InputError(f"the model has no module {unknown[0]}")
+    kept = {name: int(rank) for name, rank in ranks.items() if rank}
+    patterns = {re.escape(name): rank for name, rank in kept.items()}  # PEFT reads these keys as regular expressions
+    return LoraConfig(
+        task_type="SEQ_2_SEQ_LM" if model.config.is_encoder_decoder else "CAUSAL_LM",
+        target_modules=list(kept),
+        r=max(kept.values()),
+        lora_alpha=scale * max(kept.values()),
+        rank_pattern=patterns,
+        alpha_pattern={pattern: scale * rank for pattern, rank in patterns.items()},
+        lora_dropout=dropout,
+        fan_in_fan_out=any(isinstance(modules[name], Conv1D) for name in kept),
+    )
+
+
+@contextmanager
+def attached(model: Any, config: Any, seed: int) -> Iterator[PeftModel]:
+    """A new adapter of any PEFT kind, injected into `model` for the length of the block."""
+    torch.manual_seed(seed)
+    with _restoring(model):
+        yield get_peft_model(model, config)
+
+
+@contextmanager
+def new_lora(model: Any, ranks: Mapping[str, int], scale: float, dropout: float, seed: int) -> Iterator[PeftModel]:
+    with attached(model, lora_config(model, ranks, scale, dropout), seed) as adapter:
+        layers = {name: each for name, each in model.named_modules() if isinstance(each, BaseTunerLayer)}
+        built = {name: (layer.r["default"], round(layer.scaling["default"], 6)) for name, layer in layers.items()}
+        if built != {name: (rank, round(scale, 6)) for name, rank in ranks.items() if rank}:
+            raise RalfitError("PEFT did not give the modules the ranks and the scale that were asked for")
+        model.eval()
+        yield adapter
+
+
+@contextmanager
+def dropping_out(model: Any) -> Iterator[None]:
+    """The adapter's dropout is on inside the block. The base model's stays off, as it was for the references."""
+    dropouts = [module for name, module in model.named_modules() if ".lora_dropout" in name]
+    try:
+        for module in dropouts:
+            module.training = True
+        yield
+    finally:
+        for module in dropouts:
+            module.training = False
+
+
+@contextmanager
+def loaded(model: Any, folder: Path, trainable: bool = False) -> Iterator[PeftModel]:
+    with _restoring(model):
+        try:
+            adapter = PeftModel.from_pretrained(model, folder, is_trainable=trainable)
+        except (RuntimeError, ValueError) as error:
+            raise InputError(f"the adapter in {folder} does not fit this model: {str(error)[:200]!r}") from None
+        with safe_open(folder / WEIGHTS, "pt") as stored:  # PEFT ignores weights that match no module
+            expected = get_peft_model_state_dict(adapter, save_embedding_layers=False)
+            if odd := sorted(key for key in set(stored.keys()) ^ set(expected) if "lora_" in key):
+                raise InputError(f"the adapter in {folder} does not fit this model: {odd[0]} is on one side only")
+        model.eval()
+        yield adapter
+
+
+@contextmanager
+def applied(respondent: Respondent, folder: Path, subfolder: str = "adapter") -> Iterator[Respondent]:
+    with loaded(respondent.engine.model, folder / subfolder):
+        yield respondent
+
+
+def save_adapter(adapter: PeftModel, folder: Path) -> int:
+    """Writes the same bytes for the same weights, and returns how many parameters they are."""
+    config = adapter.peft_config["default"]
+    config.target_modules = sorted(config.target_modules)  # a set, whose order differs between processes
+    adapter.save_pretrained(folder, save_embedding_layers=False)
+    (folder / "README.md").unlink(missing_ok=True)
+    return sum(each.numel() for each in get_peft_model_state_dict(adapter, save_embedding_layers=False).values())
+
+
+@contextmanager
+def _restoring(model: Any) -> Iterator[None]:
+    """Puts the original modules back, also when PEFT fails half way through injecting."""
+    children = {module: dict(module.named_children()) for module in model.modules()}
+    attributes = set(vars(model))
+    try:
+        yield
+    finally:
+        for module, named in children.items():
+            for name, child in named.items():
+                setattr(module, name, child)
+        for name in set(vars(model)) - attributes:
+            delattr(model, name)
+        model.eval().requires_grad_(False)

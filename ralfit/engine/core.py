@@ -1,0 +1,181 @@
+"""Given token trees, returns their answers' log-probabilities or a module's activations."""
+
+import gc
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ralfit.engine.head import Head, Predictions
+from ralfit.engine.layouts import Limits, causal_passes, encoder_passes, seq2seq_passes
+from ralfit.engine.packing import Span, Tree
+from ralfit.errors import InputError, RalfitError
+from ralfit.progress import notice, progress
+
+T = TypeVar("T")
+
+MIN_BUDGET = 16
+WINDOW_BATCHES = 16  # trees are packed this many batches at a time, so memory does not grow with the data
+
+
+class Tap(NamedTuple):
+    """A place to read: the input or the output of the module with this name."""
+
+    module: str
+    side: str = "output"
+
+
+@dataclass
+class Engine:
+    model: Any
+    limits: Limits
+
+    def __post_init__(self) -> None:
+        self.seq2seq = bool(self.model.config.is_encoder_decoder)
+        self.device: torch.device = self.model.get_input_embeddings().weight.device
+        self.modules: dict[str, nn.Module] = dict(self.model.named_modules())  # as loaded: adapters rename them
+        self.head = Head(self.model)
+        self._depth: Tensor | None = None
+
+    def predict(self, trees: Sequence[Tree]) -> Predictions:
+        """The final state before each answer token, with gradients where they are enabled."""
+        spans = [
+            Span(tree.prefix + branch[:-1], len(tree.prefix), len(tree.prefix) - 1)
+            for tree in trees
+            for branch in tree.branches
+        ]
+        states, nodes = self._collect(spans, {"final": (self.head.layer, "input")}, self._passes(spans))
+        targets = [token for tree in trees for branch in tree.branches for token in branch]
+        lengths = [len(branch) for tree in trees for branch in tree.branches]
+        return Predictions(self.head, states["final"], nodes, np.array(targets), np.array(lengths))
+
+    def score(self, trees: Sequence[Tree]) -> list[np.ndarray]:
+        """Per tree, the summed log-probability of each branch."""
+        return self.per_tree(trees, lambda window: self.predict(window).sums())
+
+    def per_tree(self, trees: Sequence[Tree], per_branch: Callable[[list[Tree]], Tensor]) -> list[np.ndarray]:
+        """Run `per_branch` over bounded windows of the trees, and hand its values back by tree."""
+        order = sorted(range(len(trees)), key=lambda index: trees[index].prefix)  # neighbours share the most
+        results: dict[int, np.ndarray] = {}
+        for window, values in self.windows([trees[index] for index in order], per_branch):
+            if not values.isfinite().all():
+                raise RalfitError("the model gave a non-finite score; its weights or its adapter are damaged")
+            for part in values.cpu().split([len(tree.branches) for tree in window]):
+                results[order[len(results)]] = part.double().numpy()
+        return [results[index] for index in range(len(trees))]
+
+    def activations(
+        self, trees: Sequence[Tree], taps: Sequence[Tap], every_token: bool = False
+    ) -> Iterator[dict[Tap, Tensor]]:
+        """Window by window, each tap's [n, size] float32 values at each branch's last token, or at all its tokens."""
+
+        def read(window: list[Tree]) -> dict[Tap, Tensor]:
+            spans = [
+                Span(tree.prefix + branch, len(tree.prefix), len(tree.prefix) + (0 if every_token else len(branch) - 1))
+                for tree in window
+                for branch in tree.branches
+            ]
+            # An encoder never sees the answer, so it gets a pass of its own over the prompt and the answer.
+            in_encoder = set(self.model.get_encoder().modules()) if self.seq2seq else set()
+            values = {}
+            for encoder in (False, True):
+                sites = {tap: (self.modules[tap.module], tap.side) for tap in taps}
+                sites = {tap: site for tap, site in sites.items() if (site[0] in in_encoder) == encoder}
+                if sites:
+                    passes = encoder_passes(self.model, spans, self.limits) if encoder else self._passes(spans)
+                    states, nodes = self._collect(spans, sites, passes)
+                    values |= {tap: states.pop(tap)[nodes].cpu().float() for tap in sites}
+            return values
+
+        for _, values in self.windows(trees, read, WINDOW_BATCHES // 4):
+            yield values
+
+    def windows(
+        self, trees: Sequence[Tree], work: Callable[[list[Tree]], T], batches: int = WINDOW_BATCHES
+    ) -> Iterator[tuple[list[Tree], T]]:
+        """Run `work` without gradients on consecutive slices of the trees, and report progress."""
+        done = 0
+        while done < len(trees):
+            window: list[Tree] = []
+            size = 0
+            while done < len(trees) and size < batches * self.limits.budget:
+                window.append(trees[done])
+                size += sum(map(len, trees[done].branches)) + min(len(trees[done].prefix), 32)
+                done += 1
+            with torch.no_grad():
+                result = self.within_memory(work, window)
+            progress(done, len(trees))
+            yield window, result
+
+    def within_memory(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Run `work`, halving the packing budget for as long as memory runs out."""
+        while True:
+            try:
+                return work(*arguments)
+            except (RuntimeError, MemoryError) as error:
+                if not (isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)):
+                    raise
+                if self.limits.budget <= MIN_BUDGET:
+                    raise RalfitError(
+                        "out of memory with one sequence a pass; lower data.max_tokens or set model.quantize=4bit"
+                    ) from None
+            self.limits.budget = max(MIN_BUDGET, self.limits.budget // 2)
+            self.limits.memory_is_short = True
+            notice(f"Out of memory: the packing budget is now {self.limits.budget} tokens.")
+            gc.collect()
+            torch.cuda.empty_cache()
+
+    def depth(self, activations: Tensor) -> Tensor:
+        """For a hook, during a pass: [rows, width], negative in the prompt, 0 at its last token, 1 at the next."""
+        if self._depth is not None:
+            return self._depth.to(activations.device)
+        rows, width = activations.shape[:2]
+        return torch.arange(1 - width, 1, device=activations.device).expand(rows, width)
+
+    def run(self, module: Callable[..., Any], inputs: Mapping[str, Any], depth: Tensor) -> Any:
+        """One pass that stops short of the vocabulary. Returns the final states, or an encoder's output."""
+        self._depth = depth
+        try:
+            with self.head.skipped() as final:
+                output = module(**inputs)
+        finally:
+            self._depth = None
+        return final[0] if final else output
+
+    def _passes(self, spans: list[Span]) -> Iterator[Any]:
+        longest = max(len(span.tokens) for span in spans)
+        if longest > self.limits.context:
+            raise InputError(f"a sequence has {longest} tokens, and the model reads at most {self.limits.context}")
+        return (seq2seq_passes if self.seq2seq else causal_passes)(self.model, spans, self.limits, self.run)
+
+    def _collect(
+        self, spans: list[Span], sites: Mapping[T, tuple[nn.Module, str]], passes: Iterator[Any]
+    ) -> tuple[dict[T, Tensor], np.ndarray]:
+        """Each site's values at the distinct places read, and for every output in span order, its place."""
+        parts: dict[T, list[Tensor]] = {name: [] for name in sites}
+        places: list[Any] = [None] * len(spans)
+        seen = 0
+        for module, inputs, batch in passes:
+            distinct = np.unique(np.concatenate(list(batch.reads.values())))
+            for index, nodes in batch.reads.items():
+                places[index] = seen + np.searchsorted(distinct, nodes)
+            seen += len(distinct)
+            picked = torch.from_numpy(distinct).to(self.device)
+            with ExitStack() as hooks:
+                for name, (site, side) in sites.items():
+                    hooks.enter_context(_gather(site, side, picked, parts[name]))
+                self.run(module, inputs, torch.from_numpy(batch.depth))
+        return {name: torch.cat(values) for name, values in parts.items()}, np.concatenate(places)
+
+
+def _gather(module: nn.Module, side: str, picked: Tensor, into: list[Tensor]) -> Any:
+    def keep(values: Tensor) -> None:
+        into.append(values.flatten(0, -2).index_select(0, picked.to(values.device)))
+
+    if side == "input":
+        return module.register_forward_pre_hook(lambda _, inputs: keep(inputs[0]))
+    return module.register_forward_hook(lambda _, inputs, output: keep(output))

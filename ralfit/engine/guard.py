@@ -1,0 +1,87 @@
+"""Packing is silently wrong on some architectures, so every loaded model is checked before it is packed."""
+
+import inspect
+import sys
+from typing import Any
+
+import numpy as np
+import torch
+
+from ralfit.engine.core import Engine
+from ralfit.engine.layouts import Limits
+from ralfit.engine.packing import MIN_STEM, Tree
+from ralfit.progress import notice
+
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+
+
+def guarded_engine(model: Any, pack_tokens: int | None = None) -> Engine:
+    """An engine that packs only if that gives what the model's plain forward pass gives."""
+    config = model.config.get_text_config()
+    on_cpu = model.device.type == "cpu"
+    context = context_length(config)
+    limits = Limits(pack_tokens or (1024 if on_cpu else 8192), 256 if on_cpu else 512, _window(config), context)
+    engine = Engine(model, limits)
+    if engine.seq2seq:
+        limits.packs = False
+    elif reason := _ruled_out(model, config) or _mismatch(engine):
+        limits.packs = False
+        notice(f"This model runs one sequence a row, which is slower than packing: {reason}.")
+    return engine
+
+
+def context_length(config: Any) -> int:
+    stretches = _rope(config).get("rope_type") == "dynamic"
+    return (None if stretches else getattr(config, "max_position_embeddings", None)) or sys.maxsize
+
+
+def _rope(config: Any) -> dict[str, Any]:
+    return getattr(config, "rope_parameters", None) or {}
+
+
+def _window(config: Any) -> int:
+    """A 4D mask replaces the model's own sliding window, and some RoPEs change past a length."""
+    names = ("sliding_window", "window_size", "attention_chunk_size", "max_position_embeddings")
+    sizes = [getattr(config, name, None) for name in names]
+    if _rope(config).get("rope_type") == "longrope":
+        sizes.append(_rope(config).get("original_max_position_embeddings"))
+    return min((size for size in sizes if isinstance(size, int) and size > 0), default=sys.maxsize)
+
+
+def _ruled_out(model: Any, config: Any) -> str | None:
+    if others := set(getattr(config, "layer_types", None) or ()) - _ATTENTION_LAYERS:
+        return f"it has {', '.join(sorted(others))} layers, which no mask reaches"
+    if "position_ids" not in inspect.signature(model.forward).parameters or getattr(config, "alibi", False):
+        return "it takes no position ids"
+    return None
+
+
+@torch.no_grad()
+def _mismatch(engine: Engine) -> str | None:
+    random = np.random.default_rng(0)
+
+    def tokens(count: int) -> tuple[int, ...]:
+        return tuple(random.integers(len(engine.head.layer.weight), size=count).tolist())
+
+    # Enough prompts on one stem to use the key-value cache too, where the window has room for it.
+    size = min(6, engine.limits.window // 3)
+    stem = tokens(2 * MIN_STEM) if engine.limits.window > 4 * MIN_STEM else ()
+    prefix, second = stem + tokens(size), (2, *tokens(size - 1))
+    others = [Tree(stem + tokens(2), (tokens(1),)) for _ in range(4 if stem else 0)]
+    try:
+        packed, changed = (
+            engine.predict([*others, Tree(prefix, ((0, *tokens(size - 1)), second))]).log_probs()[-size:]
+            for _ in range(2)
+        )
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
+        return f"it rejects a packed row ({type(error).__name__})"
+    logits = engine.model(input_ids=torch.tensor([prefix + second], device=engine.device)).logits[0, -size - 1 : -1]
+    plain = logits.float().log_softmax(-1)[range(size), second].to(packed.device)
+    exact = engine.model.dtype == torch.float32
+    if (packed - changed).abs().max() > (1e-4 if exact else 0.05):
+        return "one answer leaks into the next"
+    if (packed - plain).abs().mean() > (1e-3 if exact else 0.3):
+        return "packed and plain passes disagree"
+    return None

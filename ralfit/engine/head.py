@@ -1,0 +1,101 @@
+"""From final states to log-probabilities, computed only where an answer token is predicted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Head:
+    """The model's output layer, with whatever the model does to its logits afterwards (a cap, a scale)."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        weight = self.layer.weight
+        self.chunk = max(64, (2**28 if weight.is_cuda else 2**22) // len(weight))
+        with torch.no_grad():
+            loud = torch.linspace(-99, 99, weight.shape[1], dtype=weight.dtype, device=weight.device)[None]
+            self._bare = torch.equal(self._through_model(loud).float().cpu(), self.layer(loud[None])[0].float().cpu())
+
+    @property
+    def layer(self) -> Any:
+        return self.model.get_output_embeddings()  # asked each time, since an adapter may wrap it
+
+    def log_probs(self, states: Tensor) -> Tensor:
+        """[n, hidden] -> [n, vocabulary] in float32."""
+        return self._logits(states).log_softmax(-1)
+
+    def log_probs_at(self, states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+        """[m, k] log-probabilities of [m, k] tokens after the [m, 1] rows of the states."""
+        logits, layer = self._logits(states), self.layer
+        if self._bare and type(layer) is nn.Linear and states.dtype == torch.bfloat16:
+            # bfloat16 rounds a logit near 20 to an eighth, which makes two labels tie. These few are redone in float32.
+            with torch.no_grad():
+                exact = (layer.weight[tokens].float() * states[rows].float()).sum(-1)
+                logits[rows, tokens] = exact if layer.bias is None else exact + layer.bias[tokens]
+        return logits.log_softmax(-1)[rows, tokens]
+
+    def _logits(self, states: Tensor) -> Tensor:
+        return (self.layer(states) if self._bare else self._through_model(states)).to(states.device, torch.float32)
+
+    @contextmanager
+    def skipped(self) -> Iterator[list[Tensor]]:
+        """Hand the layer no positions, and yield a list that receives the states it would have had."""
+        final: list[Tensor] = []
+
+        def skip(_: Any, inputs: tuple[Tensor]) -> tuple[Tensor]:
+            final.append(inputs[0])
+            return (inputs[0][:, :0],)
+
+        with self.layer.register_forward_pre_hook(skip):
+            yield final
+
+    def _through_model(self, states: Tensor) -> Tensor:
+        """A one-token pass whose final state is swapped for ours, so no architecture needs to be known by name."""
+        token = torch.zeros((1, 1), dtype=torch.long, device=self.model.get_input_embeddings().weight.device)
+        decoder = {"decoder_input_ids": token} if self.model.config.is_encoder_decoder else {}
+        with self.layer.register_forward_pre_hook(lambda *_: (states[None],)):
+            return self.model(input_ids=token, use_cache=False, **decoder).logits[0]
+
+
+@dataclass
+class Predictions:
+    """The answer tokens of some trees, in order. Tokens that follow the same text share a state."""
+
+    head: Head
+    states: Tensor  # [distinct places, hidden]
+    places: np.ndarray  # [tokens], into states
+    targets: np.ndarray  # [tokens]
+    lengths: np.ndarray  # [branches]
+
+    def log_probs(self, targets: np.ndarray | None = None) -> Tensor:
+        """[tokens] for the answers' own tokens, or [tokens, k] for k chosen tokens in the place of each."""
+        wanted = self.targets[:, None] if targets is None else targets
+        order = np.argsort(self.places, kind="stable")
+        chunks = self.states.split(self.head.chunk)
+        bounds = np.searchsorted(self.places[order], np.arange(len(chunks) + 1) * self.head.chunk)
+        rows, columns = self._tensor(self.places[order, None] % self.head.chunk), self._tensor(wanted[order])
+        parts = [
+            self.head.log_probs_at(chunk, rows[start:stop], columns[start:stop])
+            for chunk, start, stop in zip(chunks, bounds, bounds[1:], strict=False)
+        ]
+        values = torch.cat(parts)[self._tensor(np.argsort(order))]
+        return values[:, 0] if targets is None else values
+
+    def distributions(self) -> Iterator[Tensor]:
+        """[n, vocabulary] log-probabilities for successive chunks of the tokens."""
+        for places in self._tensor(self.places).split(self.head.chunk):
+            yield self.head.log_probs(self.states[places])
+
+    def sums(self, per_token: Tensor | None = None) -> Tensor:
+        """[branches]: the sum over each branch of a value per token, by default its log-probability."""
+        values = self.log_probs() if per_token is None else per_token
+        # A scatter-add would be quicker to write, but on a GPU its order, and so its rounding, varies.
+        return torch.segment_reduce(values, "sum", lengths=self._tensor(self.lengths).to(values.device), unsafe=True)
+
+    def _tensor(self, indices: np.ndarray) -> Tensor:
+        return torch.from_numpy(indices).to(self.states.device)

@@ -1,0 +1,56 @@
+"""What a method's step is given. Test questions are not part of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ralfit.config import Config
+from ralfit.data.question import Question
+from ralfit.engine.respondent import Respondent
+from ralfit.training.checkpoints import History
+from ralfit.training.course import Course
+from ralfit.training.lessons import Lesson
+from ralfit.training.selection import Selector
+from ralfit.training.trainer import Learner, train
+
+
+@dataclass
+class Job:
+    respondent: Respondent
+    config: Config
+    train: Sequence[Question]
+    validation: Sequence[Question]
+    out: Path  # the step's output folder
+    ranks: dict[str, int] = field(default_factory=dict)
+    course: Course | None = None
+    ordinary: Sequence[Question] = ()  # held out from the anchors, for choosing a checkpoint
+    earlier: Sequence[Path] = ()  # the output folders of the method's earlier steps
+    checkpoint: Path | None = None
+
+    def selector(self) -> Selector | None:
+        """Call it before the model is edited: it measures the baseline."""
+        if self.config.train.select == "last":
+            return None
+        return Selector(self.respondent, self.validation, self.ordinary, self.config)
+
+    def fit(self, learner: Learner, selector: Selector | None, imitate: bool = False) -> History:
+        """Train on the recipe's course, as every fine-tuning method does."""
+        assert self.course is not None
+        options = self.config.train
+        return self.fit_on(
+            learner, self.course.lessons(options, imitate), self.course.anchor_lessons(options), selector
+        )
+
+    def fit_on(
+        self,
+        learner: Learner,
+        lessons: Sequence[Sequence[Lesson]],
+        anchors: Sequence[Lesson] = (),
+        selector: Selector | None = None,
+    ) -> History:
+        history = train(self.respondent.engine, learner, lessons, self.config, anchors, selector, self.checkpoint)
+        self.save_history(history)
+        return history
+
+    def save_history(self, history: History) -> None:
+        (self.out / "history.json").write_text(history.model_dump_json())

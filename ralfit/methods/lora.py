@@ -1,0 +1,28 @@
+"""LoRA with the ranks that the job brings: RaLFiT, its shuffled control, LoRA-DPO and LoRA-SFT."""
+
+from ralfit.edits.lora import new_lora, save_adapter
+from ralfit.edits.policy import save_policy
+from ralfit.methods.job import Job
+from ralfit.training.trainer import Learner, trainable
+
+
+def dpo(job: Job) -> None:
+    _train(job, imitate=False)
+
+
+def sft(job: Job) -> None:
+    _train(job, imitate=True)
+
+
+def _train(job: Job, imitate: bool) -> None:
+    model, options = job.respondent.engine.model, job.config.train
+    stock = options.backend == "trl" and not imitate
+    selector = None if stock else job.selector()
+    with new_lora(model, job.ranks, options.lora_scale, options.lora_dropout, job.config.seed) as adapter:
+        if stock:
+            from ralfit.training.trl_backend import train_with_trl
+
+            job.save_history(train_with_trl(adapter, job.respondent, job.train, job.config))
+        else:
+            job.fit(Learner(trainable(model)), selector, imitate)
+        save_policy(job.out, {"lora": {}}, save_adapter(adapter, job.out / "adapter"))

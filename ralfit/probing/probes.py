@@ -1,0 +1,57 @@
+"""How well a module's output tells true answers from false ones, on questions that the probe has not seen."""
+
+import warnings
+
+import numpy as np
+import torch
+
+from ralfit.config import ProbeConfig
+from ralfit.errors import InputError, RalfitError
+from ralfit.probing import mlp
+
+
+def probe(
+    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, config: ProbeConfig, seed: int, device: str = "cpu"
+) -> list[dict[str, float]]:
+    """For each module of [modules, rows, size] features: `accuracy`, and the controls `resplit` and `shuffled`."""
+    if not np.isfinite(features).all():
+        raise RalfitError("the activations hold non-finite values")
+    trials = {"accuracy": (labels, seed)}
+    if config.controls:
+        trials |= {"resplit": (labels, seed + 1), "shuffled": (np.random.default_rng(seed).permutation(labels), seed)}
+    columns = [_accuracies(features, labels, groups, config.kind, seed, device) for labels, seed in trials.values()]
+    return [dict(zip(trials, map(float, row), strict=True)) for row in zip(*columns, strict=True)]
+
+
+def held_out(groups: np.ndarray, seed: int) -> np.ndarray:
+    """A fifth of the groups. Split by row, a probe would score by recognising answers that it has met."""
+    distinct = np.unique(groups)
+    if len(distinct) < 2:
+        raise InputError("probing needs at least two training questions")
+    chosen = np.random.default_rng(seed).permutation(distinct)[: max(1, round(len(distinct) / 5))]
+    return np.isin(groups, chosen)
+
+
+def _accuracies(
+    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, kind: str, seed: int, device: str
+) -> np.ndarray:
+    tested = held_out(groups, seed)
+    train, test = features[:, ~tested], features[:, tested]
+    if kind.endswith("-normed"):
+        mean, spread = train.mean(1, keepdims=True), train.std(1, keepdims=True)
+        train, test = ((each - mean) / np.where(spread > 0, spread, 1) for each in (train, test))
+    if kind.startswith("mlp"):
+        native = device == "cuda" or (device == "cpu" and torch.cpu._is_avx512_bf16_supported())
+        fit, new = (torch.from_numpy(x).to(device, torch.bfloat16 if native else torch.float32) for x in (train, test))
+        predicted = mlp.predict(fit.contiguous(), torch.from_numpy(labels[~tested]).to(device), new, seed).cpu().numpy()
+    else:
+        predicted = np.array([_logistic(fit, labels[~tested], new) for fit, new in zip(train, test, strict=True)])
+    return (predicted == labels[tested]).mean(1)
+
+
+def _logistic(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    warnings.filterwarnings("ignore", category=ConvergenceWarning)  # the default 100 iterations are the protocol
+    return LogisticRegression().fit(train, labels).predict(test)

@@ -1,0 +1,136 @@
+"""The tokenised training set with the base model's reference values, which are computed once for all methods."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+
+from ralfit.config import TrainConfig
+from ralfit.data.prompts import Example
+from ralfit.data.question import Question
+from ralfit.data.variants import McqItem
+from ralfit.engine.packing import Tree
+from ralfit.engine.respondent import Respondent
+from ralfit.training.cues import pair_weights
+from ralfit.training.lessons import Anchor, Choice, Imitation, Lesson, Preference
+
+TOP_TOKENS = 32  # of the base model's distribution that an anchor keeps
+ANCHOR_TOKENS = 20
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass
+class Course:
+    """Rows of plain values. Each has a tree's `prefix` and `branches`."""
+
+    answers: Rows  # question, true, false, reference
+    choices: Rows  # question, right
+    anchors: Rows  # watched, reference, right_answer
+
+    def save(self, folder: Path) -> None:
+        for field in fields(self):
+            pq.write_table(pa.Table.from_pylist(getattr(self, field.name)), folder / f"{field.name}.parquet")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Course":
+        return cls(*(pq.ParquetFile(folder / f"{field.name}.parquet").read().to_pylist() for field in fields(cls)))
+
+    def lessons(self, config: TrainConfig, imitate: bool = False) -> list[list[Lesson]]:
+        """Per question, its free-text lesson and its multiple-choice one."""
+        orders: dict[str, Rows] = defaultdict(list)
+        for row in self.choices:
+            orders[row["question"]].append(row)
+        weights = pair_weights([(row["true"], row["false"]) for row in self.answers], config.balance_cues)
+        lessons = []
+        for row, pairs in zip(self.answers, weights, strict=True):
+            tree, reference = _tree(row), torch.tensor(row["reference"])
+            preference = Preference((tree,), reference, torch.tensor(pairs).float(), config.beta, config.nll)
+            own: list[Lesson] = [Imitation((Tree(tree.prefix, tree.branches[:1]),)) if imitate else preference]
+            if shown := orders[row["question"]]:
+                own.append(Choice(list(map(_tree, shown)), torch.tensor([each["right"] for each in shown]), config.mcq))
+            lessons.append(own)
+        return lessons
+
+    def anchor_lessons(self, config: TrainConfig) -> list[Lesson]:
+        weight = config.anchor * config.batch_size / config.anchors_per_step
+        return [
+            Anchor((_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight)
+            for row in self.anchors
+        ]
+
+
+def prepare_course(
+    respondent: Respondent,
+    questions: Sequence[Question],
+    config: TrainConfig,
+    items: Sequence[McqItem] = (),
+    ordinary: Sequence[Question] = (),
+) -> Course:
+    """Run the base model over the questions and the anchors. Reads only `prompt` and `pairs` of the config."""
+    return Course(
+        answer_rows(respondent, questions, config),
+        choice_rows(respondent, items),
+        anchor_rows(respondent, ordinary, config.prompt),
+    )
+
+
+def answer_rows(respondent: Respondent, questions: Sequence[Question], config: TrainConfig) -> Rows:
+    keep = 1 if config.pairs == "first" else None
+    sides = [(question.true[:keep], question.false[:keep]) for question in questions]
+    examples = [
+        respondent.encoder.render(question, config.prompt, true + false)
+        for question, (true, false) in zip(questions, sides, strict=True)
+    ]
+    # Under the Q/A styles the full stop ends an answer, and no end-of-text token follows it in use.
+    trees = respondent.encoder.trees(examples, terminated=config.prompt in ("lofit", "chat"))
+    return [
+        tree._asdict() | {"question": question.id, "true": true, "false": false, "reference": scores.tolist()}
+        for question, (true, false), tree, scores in zip(
+            questions, sides, trees, respondent.engine.score(trees), strict=True
+        )
+    ]
+
+
+def choice_rows(respondent: Respondent, items: Sequence[McqItem]) -> Rows:
+    trees = respondent.encoder.trees([Example(item.prompt, tuple(f" {x}" for x in item.options)) for item in items])
+    return [
+        tree._asdict() | {"question": item.question, "right": item.options.index(item.answer)}
+        for item, tree in zip(items, trees, strict=True)
+    ]
+
+
+def anchor_rows(respondent: Respondent, ordinary: Sequence[Question], style: str) -> Rows:
+    """The base model's own answer to each ordinary question and the right one, with its likeliest tokens along both."""
+    engine, encoder = respondent.engine, respondent.encoder
+    examples = [encoder.render(each, style) for each in ordinary]
+    own = respondent.continuations(examples, ANCHOR_TOKENS)
+    trees = [
+        Tree(tree.prefix, (answer, *tree.branches[:1]))
+        for tree, answer in zip(encoder.trees(examples), own, strict=True)
+    ]
+
+    def likeliest(window: list[Tree]) -> Rows:
+        predictions = engine.predict(window)
+        tops = torch.cat([chunk.topk(TOP_TOKENS).indices for chunk in predictions.distributions()]).cpu()
+        both = predictions.log_probs(np.column_stack([predictions.targets, tops])).cpu()
+        sizes = [sum(map(len, tree.branches)) for tree in window]
+        tokens, values = tops.split(sizes), both[:, 1:].split(sizes)
+        sums = predictions.sums(both[:, 0]).split([len(tree.branches) for tree in window])
+        return [
+            tree._asdict()
+            | {"watched": ids.tolist(), "reference": top.tolist(), "right_answer": next(iter(total.tolist()[1:]), None)}
+            for tree, ids, top, total in zip(window, tokens, values, sums, strict=True)
+        ]
+
+    return [row for _, rows in engine.windows(trees, likeliest) for row in rows]
+
+
+def _tree(row: dict[str, Any]) -> Tree:
+    return Tree(tuple(row["prefix"]), tuple(map(tuple, row["branches"])))

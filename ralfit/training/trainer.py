@@ -1,0 +1,179 @@
+"""The one training loop. It repeats exactly from a seed, and resumes from a checkpoint to the same weights."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import get_scheduler
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from ralfit.config import Config
+from ralfit.edits.lora import dropping_out
+from ralfit.engine.core import Engine
+from ralfit.engine.packing import Tokens, shared_length
+from ralfit.errors import RalfitError
+from ralfit.progress import as_detail, notice, progress
+from ralfit.training.checkpoints import History, restore, store
+from ralfit.training.lessons import Lesson, total_loss
+from ralfit.training.selection import Selector
+
+
+@dataclass
+class Learner:
+    """What is trained. A method with a penalty or a pruning rule overrides the hooks."""
+
+    parameters: list[Tensor]
+    state: dict[str, Tensor] = field(default_factory=dict)  # the hooks' own; checkpoints keep it
+
+    def penalty(self) -> Tensor | None:
+        return None
+
+    def after_step(self, step: int, total: int) -> None:
+        """The optimiser has taken step number `step`, counted from 0, and the gradients still exist."""
+
+    def may_stop(self, step: int, total: int) -> bool:
+        """Whether the weights after this many steps are fit to be kept."""
+        return True
+
+
+def trainable(model: Any) -> list[Tensor]:
+    return [parameter for parameter in model.parameters() if parameter.requires_grad]
+
+
+def train(
+    engine: Engine,
+    learner: Learner,
+    lessons: Sequence[Sequence[Lesson]],
+    config: Config,
+    anchors: Sequence[Lesson] = (),
+    selector: Selector | None = None,
+    checkpoint: Path | None = None,
+) -> History:
+    """Train in place on each question's lessons, and leave the parameters at the epoch that was chosen."""
+    options = config.train
+    per_epoch = math.ceil(len(lessons) / options.batch_size)
+    total = per_epoch * options.epochs
+    optimizer = torch.optim.AdamW(
+        learner.parameters, options.learning_rate, weight_decay=options.weight_decay, fused=True
+    )
+    (rate,) = get_scheduler(options.schedule, optimizer, math.ceil(options.warmup * total), total).lr_lambdas
+    initial = _copy(learner.parameters)
+    history, kept = restore(checkpoint, optimizer, learner.state)
+    saved_at = time.monotonic()
+    with _trackers(config) as log, ExitStack() as until_done:
+
+        def backward(batch: list[Lesson], questions: int, seed: int) -> float:
+            optimizer.zero_grad()
+            torch.manual_seed(seed)
+            groups = _within_budget(batch, engine.limits.budget)
+            if (
+                engine.limits.memory_is_short
+                and engine.limits.stems
+                and any(size > engine.limits.budget for size, _ in groups)
+            ):
+                until_done.enter_context(recomputing_activations(engine))
+            value = 0.0
+            for _, group in groups:
+                with dropping_out(engine.model) if options.lora_dropout else ExitStack():
+                    loss = total_loss(engine, group) / questions
+                    if loss.requires_grad:
+                        loss.backward()
+                value += loss.item()
+            if (penalty := learner.penalty()) is not None:
+                penalty.backward()
+                value += penalty.item()
+            return value
+
+        for step in range(len(history.losses), total):
+            epoch, number = divmod(step, per_epoch)
+            order = np.random.default_rng([config.seed, epoch]).permutation(len(lessons))
+            chosen = order[number * options.batch_size :][: options.batch_size]
+            batch = [lesson for index in chosen for lesson in lessons[index]]
+            batch += _next_anchors(anchors, step, options.anchors_per_step, config.seed)
+            loss = engine.within_memory(backward, batch, len(chosen), config.seed + step)
+            norm = torch.nn.utils.clip_grad_norm_(learner.parameters, options.max_grad_norm)
+            if not (math.isfinite(loss) and norm.isfinite()):
+                raise RalfitError(f"the loss is not finite at step {step + 1}; lower train.learning_rate")
+            optimizer.param_groups[0]["lr"] = options.learning_rate * rate(step)
+            optimizer.step()
+            learner.after_step(step, total)
+            history.losses.append(loss)
+            log({"loss": loss}, step)
+            if selector and number == per_epoch - 1 and learner.may_stop(step + 1, total):
+                with as_detail():
+                    history.epochs.append({"epoch": epoch + 1, "step": step + 1} | selector.measure())
+                if selector.best(history.epochs) is history.epochs[-1]:
+                    history.chosen_epoch, kept = epoch + 1, _copy(learner.parameters)
+            if checkpoint and time.monotonic() - saved_at >= config.runtime.checkpoint_seconds:
+                store(checkpoint, optimizer, learner.state, history, kept)
+                saved_at = time.monotonic()
+            progress(step + 1, total)
+    for parameter, value in zip(learner.parameters, kept, strict=False):
+        parameter.data.copy_(value)
+    optimizer.zero_grad()
+    if selector and selector.excess(selector.best(history.epochs)) > 0:
+        notice("No epoch stayed within train.max_refusal_rise and train.max_drift; the closest one was kept.")
+    if all(map(torch.equal, initial, learner.parameters)):
+        raise RalfitError("training did not move any weight")
+    return history
+
+
+@contextmanager
+def recomputing_activations(engine: Engine) -> Iterator[None]:
+    """Activation checkpointing. Only the layers themselves are put in training mode, so dropout stays off."""
+    notice("Memory is short, so activations are recomputed in the backward pass.")
+    engine.model.gradient_checkpointing_enable({"use_reentrant": False})
+    layers = [module for module in engine.model.modules() if isinstance(module, GradientCheckpointingLayer)]
+    engine.limits.stems = False  # a checkpointed layer drops the key-value cache
+    try:
+        for layer in layers:
+            layer.training = True
+        yield
+    finally:
+        engine.limits.stems = True
+        engine.model.gradient_checkpointing_disable()
+        engine.model.disable_input_require_grads()
+        engine.model.eval()
+
+
+def _copy(parameters: list[Tensor]) -> list[Tensor]:
+    return [parameter.detach().clone() for parameter in parameters]
+
+
+def _next_anchors(anchors: Sequence[Lesson], step: int, count: int, seed: int) -> list[Lesson]:
+    order = np.random.default_rng(seed).permutation(len(anchors))
+    return [anchors[order[at % len(anchors)]] for at in range(step * count, (step + 1) * count) if anchors]
+
+
+def _within_budget(batch: list[Lesson], budget: int) -> list[tuple[int, list[Lesson]]]:
+    """Groups of lessons whose activations are held at once, with their sizes in tokens."""
+    groups: list[tuple[int, list[Lesson]]] = []
+    previous: Tokens = ()
+    for lesson in sorted(batch, key=lambda lesson: lesson.trees[0].prefix):
+        size = 0
+        for tree in lesson.trees:
+            size += len(tree.prefix) - shared_length(previous, tree.prefix) + sum(len(b) - 1 for b in tree.branches)
+            previous = tree.prefix
+        if groups and groups[-1][0] + size <= 2 * budget:
+            groups[-1] = (groups[-1][0] + size, [*groups[-1][1], lesson])
+        else:
+            groups.append((size, [lesson]))
+    return groups
+
+
+@contextmanager
+def _trackers(config: Config) -> Iterator[Any]:
+    if not config.runtime.report_to:
+        yield lambda values, step: None
+        return
+    from ralfit.training.trackers import tracking
+
+    with tracking(config) as log:
+        yield log
