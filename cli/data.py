@@ -1,8 +1,11 @@
 """`ralfit data check` and `ralfit data build`. Neither loads a model."""
 
 import argparse
+import gc
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,6 +50,17 @@ def _config(options: dict[str, object]) -> "Config":
     return build_config(overrides=options)
 
 
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some among millions of them takes a third of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_cycle_collection()
 def check_data(args: argparse.Namespace) -> None:
     from ralfit.data.card import data_card
     from ralfit.data.corpus import read_corpus
@@ -59,6 +73,7 @@ def check_data(args: argparse.Namespace) -> None:
         print(_printable("\n".join(_card_lines(card))))
 
 
+@_without_cycle_collection()
 def build_data(args: argparse.Namespace) -> None:
     from ralfit.data.corpus import read_corpus
     from ralfit.data.mcq import truth_of

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from ralfit.data.limits import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS
+from ralfit.data.limits import MAX_ANSWER_CHARS, MAX_ANSWERS, MAX_QUESTION_CHARS
 from ralfit.data.table import CellError, Cells, quoted
 
 _TRUTH = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True}
@@ -57,11 +57,13 @@ def answer(value: Any, column: str) -> str:
 
 def answers(value: Any, column: str, separator: str) -> list[str]:
     """A list, a list written out in a cell, or text to split at `separator` ("" leaves it whole)."""
-    if separator:
-        value = structured(value, column)
-        if isinstance(value, str):
-            value = value.split(separator)
-    return [answer(item, column) for item in value] if isinstance(value, list) else [answer(value, column)]
+    value = structured(value, column) if separator else value
+    if separator and isinstance(value, str):
+        value = value.split(separator)
+    listed = value if isinstance(value, list) else [value]
+    if len(listed) > MAX_ANSWERS:
+        raise CellError(column, f"{len(listed):,} answers; the limit is {MAX_ANSWERS}")
+    return [answer(item, column) for item in listed]
 
 
 def structured(value: Any, column: str) -> Any:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,8 +15,9 @@ from ralfit.data.table import Table, quoted
 from ralfit.errors import InputError
 
 KINDS = (".csv", ".tsv", ".txt", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
-# Guessing among all code pages takes Windows-1252 for its Central European or Baltic neighbours.
-_LIKELY_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# In order of preference. Ranked by how tidy the text looks, valid UTF-8 can lose to Windows-1252, and that to its
+# Central European neighbours.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
 
 
 def kind_of(path: Path) -> str:
@@ -65,8 +67,9 @@ def _decode(name: str, data: bytes, encoding: str | None) -> tuple[str, str]:
             return data.decode(encoding).removeprefix("\ufeff"), encoding
         except (LookupError, UnicodeError) as error:
             raise InputError(f"cannot read {name} with data.encoding={quoted(encoding)}: {error}") from None
-    match = from_bytes(data, cp_isolation=_LIKELY_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in str(match)[:100]:
         raise InputError(f"{name} is not text in a known encoding; save it as UTF-8, or --set data.encoding=NAME")
     return str(match), match.encoding
 

@@ -53,18 +53,18 @@ def _list_separator(config: DataConfig) -> str:
 
 
 def _separator(table: Table, layout: Layout, column: str, config: DataConfig) -> str:
-    """A column named for one answer holds one, semicolons and all. Natural Questions' `answer` is the exception."""
+    """A plural name holds a list, as does Natural Questions' `answer`. For any other name the choice is told."""
     name = plain(column)
-    singular = name.endswith(("answer", "response")) or name[-1:].isdigit()
     natural_questions = name == "answer" and plain(layout.column("incorrect")) == "falseanswer"
-    if config.list_separator is not None or natural_questions or not singular:
+    if config.list_separator is not None or name.endswith("s") or natural_questions:
         return _list_separator(config)
+    singular = name.endswith(("answer", "response")) or name[-1:].isdigit()
     if count := sum(isinstance(row.get(column), str) and ";" in row[column] for _, row in table.rows):
+        choice = "kept as one answer" if singular else "split into several answers"
         table.notes.append(
-            f"{table.name}: {count} cells of {column!r} hold ';' and were read as one answer each; "
-            "to split them, set data.list_separator"
+            f"{table.name}: {count} cell(s) of {column!r} with ';' {choice}; else set data.list_separator"
         )
-    return ""
+    return "" if singular else ";"
 
 
 def _with_best(best: str, true: list[str]) -> list[str]:

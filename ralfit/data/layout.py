@@ -72,6 +72,8 @@ def recognise(header: Sequence[str], named: Columns) -> Layout:
 
 def _assign(header: list[str], named: Columns) -> dict[str, list[str]]:
     roles = {role: _find(header, role, names) for role, names in named if names}
+    if named.options or named.incorrect:  # the user has chosen the format
+        roles = {"targets": [], "options": [], "incorrect": []} | roles
     for role, patterns in _PATTERNS.items():
         if role in roles:
             continue

@@ -7,6 +7,7 @@ from ralfit.data.commonsense import true_false_prompt
 from ralfit.data.question import Question
 from ralfit.data.table import TRUE_FALSE
 
+_TRUTH = {("true", "false"): True, ("false", "true"): False}
 _LETTERS = tuple(ascii_uppercase)
 _NUMBERS = tuple(str(number) for number in range(1, len(_LETTERS) + 1))
 
@@ -23,9 +24,9 @@ class McqItem:
 
 def truth_of(question: Question) -> bool | None:
     """The answer to a true/false question, and None for any other."""
-    if len(question.options) != 2 or {option.lower() for option in question.options} != set(TRUE_FALSE):
+    if len(question.options) != 2:
         return None
-    return question.true[0].lower() == "true"
+    return _TRUTH.get((question.true[0].lower(), question.false[0].lower()))
 
 
 def option_count(question: Question) -> int:

@@ -82,7 +82,7 @@ def _split_shared_start(chosen: str, rejected: str, column: str) -> tuple[str, s
     """Cut after a question mark, line or word, not where the texts part: "blue" and "black" share "bl"."""
     if chosen == rejected or not chosen or not rejected:
         raise UnusableRow("chosen and rejected are the same, or one is empty")
-    shared = os.path.commonprefix([chosen, rejected])
+    shared = os.path.commonprefix([chosen, rejected])  # noqa: RUF071 (these are not paths)
     cut = max(shared.rfind("?"), shared.rfind("\n")) + 1 or shared.rfind(" ") + 1
     if not cut:
         raise CellError(

@@ -9,6 +9,7 @@ from typing import Any
 from ralfit.data.table import Table, quoted
 from ralfit.errors import InputError
 
+_LISTS_IN_A_RECORD = ("prompt", "chosen", "rejected", "conversations", "messages", "choices", "options")
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files joined with `cat` keep their byte-order marks
 
 
@@ -25,19 +26,15 @@ def records_table(name: str, records: Iterable[tuple[int, Any]]) -> Table:
 def read_json(name: str, text: str) -> Table:
     """One object a line, a list of objects, or such a list under a key: whatever the file's extension says."""
     values = list(_values(name, text))
-    if len(values) == 1:
-        whole = values[0][1]
-        if isinstance(whole, dict) and not any(isinstance(value, str) for value in whole.values()):
-            lists = [value for value in whole.values() if isinstance(value, list)]
-        else:
-            lists = (
-                [whole.get(key) for key in ("data", "questions", "rows", "items")] if isinstance(whole, dict) else []
-            )
-        wrapped = [value for value in lists if isinstance(value, list) and value and isinstance(value[0], dict)]
-        whole = wrapped[0] if len(wrapped) == 1 else whole
-        if isinstance(whole, list):
-            return records_table(name, enumerate(whole, 1))
-    return records_table(name, values)
+    whole = values[0][1] if len(values) == 1 else None
+    if isinstance(whole, dict):
+        lists = [value for key, value in whole.items() if key.lower() not in _LISTS_IN_A_RECORD and _is_records(value)]
+        whole = lists[0] if len(lists) == 1 else None
+    return records_table(name, enumerate(whole, 1) if isinstance(whole, list) else values)
+
+
+def _is_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
@@ -45,7 +42,8 @@ def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None, object_pairs_hook=_without_repeats)
     line, start, end = 1, 0, 0
     while following := _NOT_SPACE.search(text, end):
-        line += text.count("\n", start, following.start())
+        # At least one on from the last value, whatever separates them: a row's number identifies it.
+        line += max(text.count("\n", start, following.start()), end > 0)
         start = following.start()
         try:
             value, end = decoder.raw_decode(text, start)

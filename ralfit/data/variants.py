@@ -45,10 +45,7 @@ def _quota(size: int, share: float) -> int:
 
 def _draw(pool: list[Candidate], size: int | None, share: float | None, purpose: str) -> list[Candidate]:
     have = Counter(truth for _, truth in pool)
-    if share is None:
-        drawn = _balanced(pool, size)
-    else:
-        drawn = _in_ratio(pool, size or _largest_size(have, share), share)
+    drawn = _balanced(pool, size) if share is None else _in_ratio(pool, size or _largest_size(have, share), share)
     if len(drawn) < (size or 1):
         wanted = f"{size:,} questions" if size else "any questions"
         ratio = "balanced answers" if share is None else f"a true share of {share:g}"
