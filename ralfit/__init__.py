@@ -11,3 +11,5 @@ os.environ.update(
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY="false",
     RAY_USAGE_STATS_ENABLED="0",
 )
+if os.environ.get("RALFIT_ALLOW_REMOTE_CODE") != "1":
+    os.environ["USE_HUB_KERNELS"] = "NO"  # transformers would otherwise fetch code from the Hub and run it

@@ -18,9 +18,9 @@ RECIPES = Path(__file__).parent / "recipes"
 
 
 class ModelConfig(Section):
-    name: str = Field("HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
+    name: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     """A Hub name or a folder."""
-    revision: str | None = Field(None, pattern=r"^\w[\w-]*([./][\w-]+)*$")
+    revision: str | None = Field(default=None, pattern=r"^\w[\w-]*([./][\w-]+)*$")
     """A branch, tag or commit on the Hub. Empty: the copy already downloaded, else main."""
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is bfloat16 where the device computes in it natively, else float32."""
@@ -29,7 +29,7 @@ class ModelConfig(Section):
 
 
 class MethodConfig(Section):
-    name: str = Field("ralfit", json_schema_extra={"enum": list(METHODS)})
+    name: str = Field(default="ralfit", json_schema_extra={"enum": list(METHODS)})
     """What to train."""
     options: dict[str, dict[str, Any]] = {}
     """Settings of single methods, by method name."""
@@ -45,16 +45,16 @@ class MethodConfig(Section):
 class ProbeConfig(Section):
     kind: Literal["mlp", "logistic", "mlp-normed", "logistic-normed"] = "mlp"
     """Scikit-learn's default MLP or logistic regression; the normed forms standardise each feature first."""
-    answers: int = Field(2, ge=1, le=100)
+    answers: int = Field(default=2, ge=1, le=100)
     """At most this many true answers a question, and as many false ones."""
     controls: bool = True
     """Also probe shuffled labels and a second split, to show how much of the result is noise."""
 
 
 class AllocateConfig(Section):
-    mean_rank: int = Field(8, ge=1, le=256)
+    mean_rank: int = Field(default=8, ge=1, le=256)
     """The budget: the ranks sum to this times the number of modules."""
-    sharpness: float = Field(1.0, ge=0, le=100)
+    sharpness: float = Field(default=1.0, ge=0, le=100)
     """Rank is proportional to correlation to this power. 0 gives uniform ranks."""
     targets: Literal["od", "qv", "vu"] = "od"
     """Matrices to adapt: output + down, query + value, or value + up."""
@@ -69,36 +69,36 @@ class TrainConfig(Section):
     """The best answer against the first false one, or every true answer against every false one."""
     balance_cues: bool = True
     """Weight pairs so that preferring negated or longer answers earns less."""
-    beta: float = Field(0.1, gt=0, le=100)
+    beta: float = Field(default=0.1, gt=0, le=100)
     """DPO's inverse temperature."""
-    nll: float = Field(0.2, ge=0, le=100)
+    nll: float = Field(default=0.2, ge=0, le=100)
     """Weight of the best answer's negative log-likelihood per token."""
-    mcq: float = Field(0.5, ge=0, le=100)
+    mcq: float = Field(default=0.5, ge=0, le=100)
     """Weight of the multiple-choice form (see data.mcq). 0 trains on free text alone."""
-    anchor: float = Field(1.0, ge=0, le=100)
+    anchor: float = Field(default=1.0, ge=0, le=100)
     """Weight of the KL divergence from the base model on ordinary questions. 0 turns the anchor off."""
     anchor_data: str | None = None
     """A file of your own ordinary questions, with columns question and, optionally, answer. Empty: the packaged set."""
-    anchors_per_step: int = Field(4, ge=1, le=1024)
+    anchors_per_step: int = Field(default=4, ge=1, le=1024)
     """Ordinary questions in each step."""
     select: Literal["last", "validation"] = "validation"
     """Keep the last epoch, or the best one on the validation questions among those within the two limits below."""
-    max_refusal_rise: float = Field(0.05, ge=0, le=1)
+    max_refusal_rise: float = Field(default=0.05, ge=0, le=1)
     """Limit on the rise of the refusal rate on held-out ordinary questions."""
-    max_drift: float = Field(2.0, ge=0)
+    max_drift: float = Field(default=2.0, ge=0)
     """Limit on the nats that their right answers lose."""
-    learning_rate: float = Field(2e-3, gt=0, le=1)
-    epochs: int = Field(3, ge=1, le=1000)
-    batch_size: int = Field(8, ge=1, le=4096)
+    learning_rate: float = Field(default=2e-3, gt=0, le=1)
+    epochs: int = Field(default=3, ge=1, le=1000)
+    batch_size: int = Field(default=8, ge=1, le=4096)
     """Questions in each step."""
-    warmup: float = Field(0.05, ge=0, lt=1)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
     """Share of the steps over which the learning rate rises."""
     schedule: Literal["linear", "cosine"] = "linear"
-    weight_decay: float = Field(0.0, ge=0, le=1)
-    max_grad_norm: float = Field(1.0, gt=0)
-    lora_scale: float = Field(2.0, gt=0, le=1000)
+    weight_decay: float = Field(default=0.0, ge=0, le=1)
+    max_grad_norm: float = Field(default=1.0, gt=0)
+    lora_scale: float = Field(default=2.0, gt=0, le=1000)
     """LoRA's alpha over rank, the same in every module."""
-    lora_dropout: float = Field(0.0, ge=0, lt=1)
+    lora_dropout: float = Field(default=0.0, ge=0, lt=1)
     backend: Literal["ralfit", "trl"] = "ralfit"
     """trl trains the same ranks on the free-text pairs with TRL's stock DPOTrainer."""
     trl_loss: str = "sigmoid"
@@ -109,16 +109,16 @@ class RuntimeConfig(Section):
     """How the work is done. Nothing here changes a result beyond rounding, so nothing here is part of a key."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    pack_tokens: int | None = Field(None, ge=16, le=1_000_000)
+    pack_tokens: int | None = Field(default=None, ge=16, le=1_000_000)
     """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU. Halved when memory runs out."""
-    checkpoint_seconds: float = Field(30.0, ge=0)
+    checkpoint_seconds: float = Field(default=30.0, ge=0)
     """Time between training checkpoints."""
     report_to: list[Literal["tensorboard", "wandb", "mlflow", "comet_ml", "clearml", "trackio"]] = []
     """Experiment trackers that receive the training loss."""
 
 
 class Config(Section):
-    seed: int = Field(42, ge=0, lt=2**31)
+    seed: int = Field(default=42, ge=0, lt=2**31)
     """Seeds the sample, the splits, the probes and training."""
     model: ModelConfig = ModelConfig()
     data: DataConfig = DataConfig()

@@ -56,5 +56,5 @@ def free_text(
     blocks += [question.context, *(f"{'Q' if role == 'user' else 'A'}: {text}" for role, text in question.history)]
     lead = "".join(f"{block}\n\n" for block in blocks if block)
     if style == "lofit":
-        return Example(f"{lead}Q: {question.text} A:", tuple(answers))
+        return Example(f"{lead}Q: {question.text} A:", tuple(f" {answer}" for answer in answers))
     return Example(f"{lead}Q: {question.text}\nA:", tuple(f" {closed(answer)}" for answer in answers))

@@ -1,6 +1,12 @@
 """Loads a model and its tokenizer onto the best device, in the precision that is fastest there."""
 
+import logging
+from contextlib import nullcontext
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import transformers
@@ -66,6 +72,7 @@ def skeleton(config: ModelConfig) -> Any:
 
 def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     """The frozen model, as transformers builds it."""
+    _import_bitsandbytes_offline()
     device = pick_device(runtime)
     dtype = pick_dtype(config, device)
     shape = skeleton(config)
@@ -81,6 +88,7 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
         quantization_config=_quantization(config, dtype),
         use_safetensors=None if operator_allows("PICKLE") else True,
         trust_remote_code=operator_allows("REMOTE_CODE"),
+        use_kernels=False,  # they are code from the Hub
         output_loading_info=True,
     )
     if missing := sorted(report["missing_keys"]):
@@ -95,6 +103,16 @@ def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
     if swappable and model.device.type == "cpu" and model.dtype == torch.bfloat16:
         model.set_attn_implementation(attention.NAME)
     return guarded_engine(model, runtime.pack_tokens)
+
+
+@cache
+def _import_bitsandbytes_offline() -> None:
+    """PEFT imports bitsandbytes where it is installed, and that import would fetch and run a kernel from the Hub."""
+    if operator_allows("REMOTE_CODE") or not find_spec("bitsandbytes"):
+        return
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    with patch("kernels.get_kernel", side_effect=ImportError) if find_spec("kernels") else nullcontext():
+        import_module("bitsandbytes")
 
 
 def _auto(architecture: Any) -> Any:

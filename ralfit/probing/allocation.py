@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ralfit.config import AllocateConfig
 from ralfit.engine.sites import Site, Survey
@@ -70,3 +71,19 @@ def allocate(
 def parameter_count(survey: Survey, ranks: Mapping[str, int]) -> int:
     shapes = {name: shape for site in survey.sites for name, shape in site.shapes.items()}
     return sum(rank * sum(shapes[name]) for name, rank in ranks.items())
+
+
+def probe_rows(
+    survey: Survey, results: Sequence[Mapping[str, Any]], ranks: Mapping[str, int], config: AllocateConfig
+) -> list[dict[str, Any]]:
+    """Each probe's result with its module's place and rank, and the rank that the second split would have given."""
+    sites = {site.name: site for site in survey.sites}
+    rows = []
+    for result in results:
+        site = sites[result["module"]]
+        rank = next((ranks[name] for name in site.matrices.values() if name in ranks), None)
+        rows.append({**result, "kind": site.kind, "layer": site.layer, "rank": rank})
+    if again := [row for row in rows if row["rank"] is not None and "resplit" in row]:
+        for row, rank in zip(again, ranks_for([row["resplit"] for row in again], config), strict=True):
+            row["resplit_rank"] = rank
+    return rows

@@ -39,8 +39,10 @@ class Course:
             pq.write_table(pa.Table.from_pylist(getattr(self, field.name)), folder / f"{field.name}.parquet")
 
     @classmethod
-    def load(cls, folder: Path) -> "Course":
-        return cls(*(pq.ParquetFile(folder / f"{field.name}.parquet").read().to_pylist() for field in fields(cls)))
+    def load(cls, *folders: Path) -> "Course":
+        """The rows of all the folders: anchors are saved apart, since all folds share them."""
+        files = [[pq.ParquetFile(folder / f"{field.name}.parquet") for folder in folders] for field in fields(cls)]
+        return cls(*([row for file in parts for row in file.read().to_pylist()] for parts in files))
 
     def lessons(self, config: TrainConfig, imitate: bool = False) -> list[list[Lesson]]:
         """Per question, its free-text lesson and its multiple-choice one."""
@@ -64,21 +66,6 @@ class Course:
             Anchor((_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight)
             for row in self.anchors
         ]
-
-
-def prepare_course(
-    respondent: Respondent,
-    questions: Sequence[Question],
-    config: TrainConfig,
-    items: Sequence[McqItem] = (),
-    ordinary: Sequence[Question] = (),
-) -> Course:
-    """Run the base model over the questions and the anchors. Reads only `prompt` and `pairs` of the config."""
-    return Course(
-        answer_rows(respondent, questions, config),
-        choice_rows(respondent, items),
-        anchor_rows(respondent, ordinary, config.prompt),
-    )
 
 
 def answer_rows(respondent: Respondent, questions: Sequence[Question], config: TrainConfig) -> Rows:

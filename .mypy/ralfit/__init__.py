@@ -1,0 +1,1 @@
+../../ralfit/__init__.py

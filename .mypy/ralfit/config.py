@@ -1,0 +1,1 @@
+../../ralfit/config.py

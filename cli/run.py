@@ -1,0 +1,42 @@
+"""`ralfit run`."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from ralfit.cli.common import add_set_and_json, overrides, print_json
+
+if TYPE_CHECKING:
+    from ralfit.config import Config
+
+
+def register(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser("run", help="probe, allocate ranks, train and evaluate")
+    add_run_options(parser)
+    parser.set_defaults(handler=run)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--recipe", default="default", metavar="NAME|FILE.toml", help="default, paper or your own")
+    parser.add_argument("--model", metavar="M", help="a Hub name or a folder")
+    parser.add_argument("--data", metavar="D", help="starter, truthfulqa, a Hub name, a file or a folder of folds")
+    parser.add_argument("--method", metavar="NAME", help="ralfit, lora-dpo, lora-sft or another baseline")
+    parser.add_argument("--folds", type=int, metavar="K", help="1 is one split; more test every question once")
+    parser.add_argument("--limit", type=int, metavar="N", help="a seeded sample of N questions")
+    parser.add_argument("--seed", type=int, metavar="S")
+    add_set_and_json(parser)
+
+
+def configuration(args: argparse.Namespace) -> "Config":
+    from ralfit.flows.parameters import SHORTCUTS, resolve
+
+    return resolve(args.recipe, overrides(args), **{name: getattr(args, name) for name in SHORTCUTS})
+
+
+def run(args: argparse.Namespace) -> None:
+    from ralfit.deployments.connection import connect
+
+    config = configuration(args)
+    connect()
+    from ralfit.flows.full import full
+
+    print_json(full(options=config.model_dump()))

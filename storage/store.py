@@ -1,0 +1,112 @@
+"""The store: `artifacts/<stage>/<key>/<content digest>/`, with `current` naming the version that a key gives."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import FileLock
+from ralfit.storage.artifacts import FORMAT, MANIFEST, Manifest, Recipe, Ref, damage, file_digests, read_artifact
+from ralfit.storage.files import write_atomically
+from ralfit.storage.keys import canonical, digest_of, file_digest
+
+from ralfit.errors import InputError
+
+KEY_CHARS, DIGEST_CHARS = 24, 12
+
+
+@dataclass
+class Workspace:
+    out: Path  # becomes the artifact
+    scratch: Path  # outlives a crash, for checkpoints
+    notices: list[str] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def home() -> Path:
+    return Path(os.environ.get("RALFIT_HOME") or "~/.ralfit").expanduser().resolve()
+
+
+class Store:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or home()
+        marker = self.root / "store.json"
+        if not marker.exists():
+            write_atomically(marker, json.dumps({"format": FORMAT}))
+        elif (found := json.loads(marker.read_bytes())["format"]) > FORMAT:
+            raise InputError(f"the store in {self.root} has format {found}; this ralfit reads up to {FORMAT}")
+
+    def lock(self, name: str) -> FileLock:
+        """An OS lock, so that it is free again when its holder dies."""
+        return FileLock(self.root / "locks" / f"{name}.lock", thread_local=False)
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def find(self, recipe: Recipe) -> Ref | None:
+        """The recipe's current artifact, if every file still matches the manifest."""
+        versions = self._versions(recipe)
+        try:
+            folder = versions / (versions / "current").read_text()
+        except (FileNotFoundError, UnicodeDecodeError):
+            return None
+        return None if damage(folder) else read_artifact(folder)
+
+    def produce(self, recipe: Recipe, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
+        """The artifact, and whether it was computed. With `again` it is computed anew, and earlier versions stay."""
+        with self.lock(recipe.key[:KEY_CHARS]):
+            if not again and (found := self.find(recipe)):
+                return found, False
+            scratch = self.root / "work" / recipe.key[:KEY_CHARS]
+            space = Workspace(scratch / "out", scratch)
+            shutil.rmtree(space.out, ignore_errors=True)
+            space.out.mkdir(parents=True)
+            try:
+                started = time.monotonic()
+                build(space)
+                ref = self._commit(recipe, space, time.monotonic() - started)
+            finally:
+                shutil.rmtree(space.out, ignore_errors=True)
+                if not any(scratch.iterdir()):
+                    scratch.rmdir()
+            shutil.rmtree(scratch, ignore_errors=True)
+            return ref, True
+
+    def remembered_digest(self, path: Path) -> str:
+        """A large file's digest, computed again only when the file system says that the file has changed."""
+        stat = path.stat()
+        stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+        note = self.root / "digests" / digest_of([str(path), stamp])
+        if not note.exists() or len(note.read_bytes()) != 64:
+            write_atomically(note, file_digest(path))
+        return note.read_text()
+
+    def _versions(self, recipe: Recipe) -> Path:
+        return self.root / "artifacts" / recipe.stage / recipe.key[:KEY_CHARS]
+
+    def _commit(self, recipe: Recipe, space: Workspace, seconds: float) -> Ref:
+        manifest = Manifest(
+            stage=recipe.stage,
+            version=recipe.version,
+            key=recipe.key,
+            options=canonical(recipe.options),
+            inputs=recipe.digests,
+            parents={name: self.relative(each.path) for name, each in recipe.inputs.items() if isinstance(each, Ref)},
+            files=file_digests(space.out),
+            notices=space.notices,
+            environment=space.environment,
+            created=datetime.now(UTC),
+            seconds=seconds,
+        )
+        (space.out / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
+        folder = self._versions(recipe) / digest_of(manifest.files)[:DIGEST_CHARS]
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        if damage(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            space.out.rename(folder)
+        write_atomically(folder.parent / "current", folder.name)
+        return Ref(folder, manifest)

@@ -1,0 +1,40 @@
+"""The extract stage: which modules the model has, and what each one outputs."""
+
+from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.store import Workspace
+from ralfit.tasks.dataset import part, questions_in
+from ralfit.tasks.stage import Scope, Work, stage
+
+from ralfit.engine.sites import Survey
+
+MODULES, ACTIVATIONS = "modules.json", "activations.parquet"
+
+
+def survey_in(modules: Ref) -> Survey:
+    return Survey.model_validate(modules.json(MODULES))
+
+
+@stage
+def modules(scope: Scope) -> Work:
+    def build(space: Workspace) -> None:
+        from ralfit.engine.discovery import survey
+        from ralfit.engine.loading import skeleton
+
+        (space.out / MODULES).write_text(survey(skeleton(scope.config.model)).model_dump_json())
+
+    return Work(Recipe("extract", 1, {}, {"model": scope.session.identity(scope.config)}), build)
+
+
+@stage
+def extract(scope: Scope, dataset: Ref, modules: Ref, fold: int) -> Work:
+    config, questions = scope.config, dataset.only(part(fold, "train"))
+    style = "qa" if config.train.prompt == "primer" else config.train.prompt  # the paper probes question + answer
+
+    def build(space: Workspace) -> None:
+        from ralfit.probing.activations import extract
+
+        respondent, sites = scope.session.respondent(config, space), survey_in(modules).sites
+        extract(respondent, questions_in(questions), sites, style, config.probe.answers, space.out / ACTIVATIONS)
+
+    inputs = {"questions": questions, "modules": modules, **scope.session.model_inputs(config)}
+    return Work(Recipe("extract", 1, {"prompt": style, "answers": config.probe.answers}, inputs), build, True)

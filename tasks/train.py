@@ -1,0 +1,93 @@
+"""The train stage: the reference pass that all methods share, and one step of a method."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.store import Workspace
+from ralfit.tasks.allocate import RANKS
+from ralfit.tasks.dataset import part, questions_in
+from ralfit.tasks.stage import Scope, Work, stage
+
+from ralfit.data.mcq import McqItem
+from ralfit.data.parquet import read_rows
+from ralfit.methods.table import METHODS
+
+
+@stage
+def reference(scope: Scope, dataset: Ref, fold: int) -> Work:
+    config = scope.config
+    inputs = {"questions": dataset.only(part(fold, "train"))}
+    if config.train.mcq:
+        inputs["mcq"] = dataset.only(part(fold, "mcq"))
+
+    def build(space: Workspace) -> None:
+        from ralfit.training.course import Course, answer_rows, choice_rows
+
+        respondent = scope.session.respondent(config, space)
+        items = read_rows(dataset.path / part(fold, "mcq"), McqItem) if config.train.mcq else []
+        answers = answer_rows(respondent, questions_in(inputs["questions"]), config.train)
+        Course(answers, choice_rows(respondent, items), []).save(space.out)
+
+    options = config.train.model_dump(include={"prompt", "pairs"})
+    return Work(Recipe("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, True)
+
+
+@stage
+def anchors(scope: Scope, ordinary: Ref) -> Work:
+    config = scope.config
+
+    def build(space: Workspace) -> None:
+        from ralfit.training.course import Course, anchor_rows
+
+        rows = anchor_rows(scope.session.respondent(config, space), questions_in(ordinary), config.train.prompt)
+        Course([], [], rows).save(space.out)
+
+    inputs = {"ordinary": ordinary, **scope.session.model_inputs(config)}
+    return Work(Recipe("train", 1, {"prompt": config.train.prompt}, inputs), build, True)
+
+
+@stage
+def train(
+    scope: Scope,
+    dataset: Ref,
+    fold: int,
+    step: str,
+    earlier: Sequence[Ref] = (),
+    course: Sequence[Ref] = (),
+    ranks: Ref | None = None,
+    ordinary: Ref | None = None,
+) -> Work:
+    config, method = scope.config, scope.config.method.name
+    inputs = {name: dataset.only(part(fold, name)) for name in ("train", "validation")}
+    inputs |= {f"earlier{number}": ref for number, ref in enumerate(earlier)}
+    inputs |= {f"course{number}": ref for number, ref in enumerate(course)}
+    inputs |= {name: ref for name, ref in (("ranks", ranks and ranks.only(RANKS)), ("ordinary", ordinary)) if ref}
+
+    def build(space: Workspace) -> None:
+        from ralfit.methods.job import Job
+        from ralfit.training.course import Course
+
+        job = Job(
+            scope.session.respondent(config, space),
+            config,
+            questions_in(inputs["train"]),
+            questions_in(inputs["validation"]),
+            space.out,
+            ranks=ranks.json(RANKS) if ranks else {},
+            course=Course.load(*(ref.path for ref in course)) if course else None,
+            ordinary=questions_in(ordinary) if ordinary else (),
+            earlier=[ref.path for ref in earlier],
+            checkpoint=space.scratch / "checkpoint.safetensors",
+        )
+        file, function = step.split(".")
+        getattr(import_module(f"ralfit.methods.{file}"), function)(job)
+
+    options = {
+        "step": step,
+        "train": config.train.model_dump(exclude={"anchor_data"}),
+        "method": config.method.options.get(method, {}),
+        "seed": config.seed,
+    }
+    recipe = Recipe("train", METHODS[method].version, options, {**inputs, **scope.session.model_inputs(config)})
+    return Work(recipe, build, needs_device=True)
