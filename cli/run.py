@@ -1,7 +1,9 @@
 """`ralfit run`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from ralfit.cli.common import add_set_and_json, overrides, print_json
 
@@ -33,10 +35,19 @@ def configuration(args: argparse.Namespace) -> "Config":
 
 
 def run(args: argparse.Namespace) -> None:
+    launch("full", configuration(args), args.json)
+
+
+def launch(flow: str, config: "Config", json: bool, rerun: Sequence[str] = (), **arguments: Any) -> dict[str, Any]:
+    """Check the input, run `ralfit.flows.<flow>.<flow>` and print its result."""
     from ralfit.deployments.connection import connect
 
-    config = configuration(args)
     connect()
-    from ralfit.flows.full import full
-
-    print_json(full(options=config.model_dump()))
+    flow = flow.replace("-", "_")
+    function = getattr(import_module(f"ralfit.flows.{flow}"), flow)
+    result = function(options=config.model_dump(), rerun=list(rerun), **arguments)
+    if json:
+        print_json(result)
+    else:
+        import_module("ralfit.report.terminal").print_result(result)
+    return result

@@ -2,24 +2,23 @@
 
 from typing import Any
 
-from prefect import flow
-from prefect.task_runners import ThreadPoolTaskRunner
-from ralfit.flows.parameters import resolve
+from ralfit.flows.decorator import ralfit_flow
+from ralfit.flows.parameters import Data, Folds, Limit, MethodName, Model, Options, RecipeName, Rerun, Seed, resolve
 from ralfit.flows.pipeline import Pipeline
 from ralfit.flows.runner import running
 
 
-@flow(name="ralfit", task_runner=ThreadPoolTaskRunner(max_workers=4), persist_result=False)  # type: ignore[arg-type]
+@ralfit_flow
 def full(
-    model: str | None = None,
-    data: str | None = None,
-    recipe: str = "default",
-    method: str | None = None,
-    folds: int | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
-    options: dict[str, Any] | None = None,
-    rerun: list[str] | None = None,
+    model: Model = None,
+    data: Data = None,
+    recipe: RecipeName = "default",
+    method: MethodName = None,
+    folds: Folds = None,
+    limit: Limit = None,
+    seed: Seed = None,
+    options: Options = None,
+    rerun: Rerun = None,
 ) -> dict[str, Any]:
     """Probe a model, allocate LoRA ranks, train with DPO and evaluate."""
     config = resolve(recipe, options, model=model, data=data, method=method, folds=folds, limit=limit, seed=seed)
