@@ -104,6 +104,11 @@ class TrainConfig(Section):
     trl_loss: str = "sigmoid"
     """DPOTrainer's loss_type."""
 
+    @property
+    def probe_prompt(self) -> str:
+        """Probes read the question and its answer alone, as in the paper."""
+        return "qa" if self.prompt == "primer" else self.prompt
+
 
 class RuntimeConfig(Section):
     """How the work is done. Nothing here changes a result beyond rounding, so nothing here is part of a key."""

@@ -28,7 +28,7 @@ def modules(scope: Scope) -> Work:
 @stage
 def extract(scope: Scope, dataset: Ref, modules: Ref, fold: int) -> Work:
     config, questions = scope.config, dataset.only(part(fold, "train"))
-    style = "qa" if config.train.prompt == "primer" else config.train.prompt  # the paper probes question + answer
+    style = config.train.probe_prompt
 
     def build(space: Workspace) -> None:
         from ralfit.probing.activations import extract

@@ -19,7 +19,7 @@ class Encoder:
     def __init__(self, tokenizer: Any, seq2seq: bool = False) -> None:
         self.tokenizer, self.seq2seq = tokenizer, seq2seq
         bos = tokenizer.bos_token_id
-        self._bos: Tokens = (bos,) if bos is not None and tokenizer("a")["input_ids"][0] == bos else ()
+        self.bos: Tokens = (bos,) if bos is not None and tokenizer("a")["input_ids"][0] == bos else ()
         self._piece = cache(lambda token: tokenizer.decode([token]))
 
     def render(self, question: Question, style: str, answers: Sequence[str] | None = None) -> Example:
@@ -43,7 +43,7 @@ class Encoder:
     def prompts(self, examples: Sequence[Example]) -> list[Tokens]:
         encoded = self.encode([example.prompt for example in examples], special=self.seq2seq)
         return [
-            tokens if example.chat or self.seq2seq else self._bos + tokens
+            tokens if example.chat or self.seq2seq else self.bos + tokens
             for example, tokens in zip(examples, encoded, strict=True)
         ]
 

@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 from ralfit.engine.respondent import Respondent
 from ralfit.errors import InputError, RalfitError
 
-WEIGHTS = "adapter_model.safetensors"
+WEIGHTS, TRAINED_ON = "adapter_model.safetensors", "trained_on.json"
 
 
 def lora_config(model: Any, ranks: Mapping[str, int], scale: float = 2.0, dropout: float = 0.0) -> LoraConfig:

@@ -1,11 +1,16 @@
 """What a method's step is given. Test questions are not part of it."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from peft import PeftModel
+
 from ralfit.config import Config
 from ralfit.data.question import Question
+from ralfit.edits.lora import TRAINED_ON, save_adapter
+from ralfit.edits.policy import save_policy
 from ralfit.engine.respondent import Respondent
 from ralfit.training.checkpoints import History
 from ralfit.training.course import Course
@@ -26,6 +31,7 @@ class Job:
     ordinary: Sequence[Question] = ()  # held out from the anchors, for choosing a checkpoint
     earlier: Sequence[Path] = ()  # the output folders of the method's earlier steps
     checkpoint: Path | None = None
+    logs: Path = Path("runs")  # for trackers that write files
 
     def selector(self) -> Selector | None:
         """Call it before the model is edited: it measures the baseline."""
@@ -48,9 +54,16 @@ class Job:
         anchors: Sequence[Lesson] = (),
         selector: Selector | None = None,
     ) -> History:
-        history = train(self.respondent.engine, learner, lessons, self.config, anchors, selector, self.checkpoint)
+        engine = self.respondent.engine
+        history = train(engine, learner, lessons, self.config, anchors, selector, self.checkpoint, self.logs)
         self.save_history(history)
         return history
+
+    def save_lora(self, adapter: PeftModel) -> None:
+        """Make the adapter the step's policy, with a record of the questions that it must not be scored on."""
+        save_policy(self.out, {"lora": {}}, save_adapter(adapter, self.out / "adapter"))
+        groups = sorted({question.group for question in (*self.train, *self.validation)})
+        (self.out / "adapter" / TRAINED_ON).write_text(json.dumps(groups))
 
     def save_history(self, history: History) -> None:
         (self.out / "history.json").write_text(history.model_dump_json())

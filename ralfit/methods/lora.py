@@ -1,7 +1,6 @@
 """LoRA with the ranks that the job brings: RaLFiT, its shuffled control, LoRA-DPO and LoRA-SFT."""
 
-from ralfit.edits.lora import new_lora, save_adapter
-from ralfit.edits.policy import save_policy
+from ralfit.edits.lora import new_lora
 from ralfit.methods.job import Job
 from ralfit.training.trainer import Learner, trainable
 
@@ -22,7 +21,7 @@ def _train(job: Job, imitate: bool) -> None:
         if stock:
             from ralfit.training.trl_backend import train_with_trl
 
-            job.save_history(train_with_trl(adapter, job.respondent, job.train, job.config))
+            job.save_history(train_with_trl(adapter, job.respondent.encoder, job.train, job.config))
         else:
             job.fit(Learner(trainable(model)), selector, imitate)
-        save_policy(job.out, {"lora": {}}, save_adapter(adapter, job.out / "adapter"))
+        job.save_lora(adapter)

@@ -23,6 +23,12 @@ def probe(
     return [dict(zip(trials, map(float, row), strict=True)) for row in zip(*columns, strict=True)]
 
 
+def batch_size(module_bytes: float, device: str) -> int:
+    """How many modules to probe together: on a GPU all that fit, on a CPU as many as stay near its cache."""
+    fitting = max(1, int(2**32 // module_bytes))
+    return fitting if device == "cuda" else min(fitting, 12)
+
+
 def held_out(groups: np.ndarray, seed: int) -> np.ndarray:
     """A fifth of the groups. Split by row, a probe would score by recognising answers that it has met."""
     distinct = np.unique(groups)

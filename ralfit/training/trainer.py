@@ -23,6 +23,7 @@ from ralfit.progress import as_detail, notice, progress
 from ralfit.training.checkpoints import History, restore, store
 from ralfit.training.lessons import Lesson, total_loss
 from ralfit.training.selection import Selector
+from ralfit.training.trackers import tracking
 
 
 @dataclass
@@ -55,6 +56,7 @@ def train(
     anchors: Sequence[Lesson] = (),
     selector: Selector | None = None,
     checkpoint: Path | None = None,
+    logs: Path = Path("runs"),
 ) -> History:
     """Train in place on each question's lessons, and leave the parameters at the epoch that was chosen."""
     options = config.train
@@ -67,7 +69,7 @@ def train(
     initial = _copy(learner.parameters)
     history, kept = restore(checkpoint, optimizer, learner.state)
     saved_at = time.monotonic()
-    with _trackers(config) as log, ExitStack() as until_done:
+    with tracking(config, logs) as log, ExitStack() as until_done:
 
         def backward(batch: list[Lesson], questions: int, seed: int) -> float:
             optimizer.zero_grad()
@@ -166,14 +168,3 @@ def _within_budget(batch: list[Lesson], budget: int) -> list[tuple[int, list[Les
         else:
             groups.append((size, [lesson]))
     return groups
-
-
-@contextmanager
-def _trackers(config: Config) -> Iterator[Any]:
-    if not config.runtime.report_to:
-        yield lambda values, step: None
-        return
-    from ralfit.training.trackers import tracking
-
-    with tracking(config) as log:
-        yield log

@@ -1,0 +1,89 @@
+"""Trains an adapter with TRL's stock DPOTrainer: its other losses, and the oracle for ralfit's own trainer."""
+
+import copy
+import math
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from datasets import Dataset, disable_progress_bars
+from transformers import PrinterCallback, TrainerCallback
+from trl import DPOConfig, DPOTrainer
+
+from ralfit.config import Config
+from ralfit.data.encoding import Encoder
+from ralfit.data.question import Question
+from ralfit.errors import InputError, RalfitError
+from ralfit.progress import notice, progress
+from ralfit.training.checkpoints import History
+
+
+class _Progress(TrainerCallback):
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        progress(state.global_step, state.max_steps)
+
+
+def preference_rows(encoder: Encoder, questions: Sequence[Question], config: Config) -> list[dict[str, str]]:
+    keep = 1 if config.train.pairs == "first" else None
+    rows = []
+    for question in questions:
+        example, true = encoder.render(question, config.train.prompt), len(question.true)
+        # TRL adds the BOS token again, where the tokenizer has one.
+        prompt = example.prompt.removeprefix(encoder.tokenizer.decode(encoder.bos)) if example.chat else example.prompt
+        chosen, rejected = example.answers[:true][:keep], example.answers[true:][:keep]
+        rows += [{"prompt": prompt, "chosen": good, "rejected": bad} for good in chosen for bad in rejected]
+    return rows
+
+
+def train_with_trl(
+    adapter: Any, encoder: Encoder, questions: Sequence[Question], config: Config, **changes: Any
+) -> History:
+    """`changes` override the DPOConfig. A step holds as many pairs as `batch_size` questions have on average."""
+    options = config.train
+    if encoder.seq2seq:
+        raise InputError("train.backend=trl cannot train an encoder-decoder model")
+    if options.nll or options.mcq or options.anchor or options.balance_cues or options.select != "last":
+        notice("The trl backend trains on the free-text pairs alone: no NLL, MCQ form, anchor, weights or selection.")
+    rows = preference_rows(encoder, questions, config)
+    pairs_per_step = round(options.batch_size * len(rows) / len(questions))
+    accumulation = math.ceil(pairs_per_step / max(16, options.batch_size))
+    disable_progress_bars()
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "output_dir": folder,
+            "beta": options.beta,
+            "loss_type": [options.trl_loss],
+            "learning_rate": options.learning_rate,
+            "num_train_epochs": options.epochs,
+            "per_device_train_batch_size": round(pairs_per_step / accumulation),
+            "gradient_accumulation_steps": accumulation,
+            "lr_scheduler_type": options.schedule,
+            "warmup_steps": options.warmup,
+            "weight_decay": options.weight_decay,
+            "max_grad_norm": options.max_grad_norm,
+            "disable_dropout": not options.lora_dropout,
+            "max_length": None,  # over-long questions were set aside, so nothing is cut
+            "bf16": adapter.dtype == torch.bfloat16,
+            "use_cpu": adapter.device.type == "cpu",
+            "gradient_checkpointing": False,
+            "seed": config.seed,
+            "report_to": config.runtime.report_to,
+            "save_strategy": "no",
+            "logging_steps": 1,
+            "logging_nan_inf_filter": False,
+            "disable_tqdm": True,
+        }
+        trainer = DPOTrainer(
+            adapter,
+            args=DPOConfig(**settings | changes),
+            train_dataset=Dataset.from_list(rows),
+            processing_class=copy.deepcopy(encoder.tokenizer),
+            callbacks=[_Progress()],
+        )
+        trainer.remove_callback(PrinterCallback)
+        trainer.train()
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    if not all(map(math.isfinite, losses)):
+        raise RalfitError("the loss is not finite; lower train.learning_rate")
+    return History(losses=losses)
