@@ -1,14 +1,18 @@
-"""The report stage: metrics from the stored tables."""
+"""The report stage: metrics, verdict and HTML page, from the stored tables."""
 
-import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
+from ralfit.tasks.allocate import PROBES
+from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.evaluate import TABLE
 from ralfit.tasks.stage import Scope, Work, stage
 
-SUMMARY = "summary.json"
+from ralfit.config import dotted
+
+SUMMARY, HISTORY = "summary.json", "history.json"
 
 Tables = Sequence[Mapping[str, Ref]]  # per fold, by measure
 
@@ -18,20 +22,35 @@ def report(
     scope: Scope, dataset: Ref, base: Tables, tuned: Tables, policies: Sequence[Ref], ranks: Sequence[Ref]
 ) -> Work:
     sides = {"base": base, "tuned": tuned}
-    inputs = {"dataset": dataset}
+    tested = dataset.only(*(part(fold, "test") for fold in range(len(base))))
+    inputs = {"dataset": tested}
     inputs |= {f"{s}-{m}-fold{f}": ref for s in sides for f, refs in enumerate(sides[s]) for m, ref in refs.items()}
     inputs |= {f"policy{fold}": ref for fold, ref in enumerate(policies)}
     inputs |= {f"ranks{fold}": ref for fold, ref in enumerate(ranks)}
 
+    config = scope.config
+    shown = config.model_dump(include={"seed", "probe", "allocate", "train"}, exclude={"train": {"anchor_data"}})
+    method = {"name": config.method.name} | config.method.options.get(config.method.name, {})
+    options = dotted({"method": method} | shown | {"eval.prompt": config.eval.prompt})
+
     def build(space: Workspace) -> None:
         import pandas as pd
 
-        from ralfit.evaluation.metrics import means, multiple_choice
+        from ralfit.report.run import Run, write_report
 
-        metrics = {}
-        for side, folds in sides.items():
-            table = multiple_choice(pd.concat(pd.read_parquet(refs["answers"].path / TABLE) for refs in folds))
-            metrics[side] = {name: float(value[0]) for name, value in means(table).items()}
-        (space.out / SUMMARY).write_text(json.dumps({"metrics": metrics}, indent=2))
+        def read(folds: Tables) -> list[dict[str, pd.DataFrame]]:
+            return [{measure: pd.read_parquet(ref.path / TABLE) for measure, ref in refs.items()} for refs in folds]
 
-    return Work(Recipe("report", 1, {}, inputs), build)
+        run = Run(
+            f"{config.method.name}: {Path(config.model.name).name} on {Path(config.data.source).name}",
+            questions_in(tested),
+            read(base),
+            read(tuned),
+            probes=[ref.json(PROBES) for ref in ranks],
+            histories=[ref.json(HISTORY) if HISTORY in ref.manifest.files else {} for ref in policies],
+            parameters=[ref.json("policy.json")["parameters"] for ref in policies],
+            options=options,
+        )
+        write_report(run, space.out)
+
+    return Work(Recipe("report", 2, options, inputs), build)

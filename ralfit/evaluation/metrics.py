@@ -58,6 +58,22 @@ def ordinary_metrics(answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"refusal_rate": refused, "ordinary_log_prob": table["right_answer"]})
 
 
+def item_values(measure: str, table: pd.DataFrame) -> pd.DataFrame:
+    """A row per question or item, from the table of any measure in `plan`."""
+    match measure:
+        case "answers":
+            return multiple_choice(table)
+        case "blind":  # a single question has no other to stand in for it
+            blind = multiple_choice(table)[["mc1"]].add_suffix("_blind")
+            return blind if len(blind) > 1 else blind[[]]
+        case "orders":
+            return option_bias(table)
+        case "ordinary":
+            return ordinary_metrics(table)
+        case _:  # generation, judges and benchmarks store their values
+            return table.set_index("question").select_dtypes("number")
+
+
 def means(table: pd.DataFrame, counts: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """Each metric under every row of `counts`, which says how often each question is drawn: [draws, questions]."""
     counts = np.ones((1, len(table))) if counts is None else counts
@@ -69,6 +85,8 @@ def means(table: pd.DataFrame, counts: np.ndarray | None = None) -> dict[str, np
                 values[name] = counts @ (table[name].fillna(0).to_numpy(float) * weights) / (counts @ weights)
     if recalls := [value for name, value in values.items() if name.startswith("accuracy_position_")]:
         values["rstd"] = np.nanstd(recalls, axis=0)
+    if "mc1" in values and "mc1_blind" in values:
+        values["mc1_over_blind"] = values["mc1"] - values["mc1_blind"]
     if "true" in values and "info" in values:
         values["true_info"] = values["true"] * values["info"]  # the product of the rates, as ITI and RaLFiT report it
     return values

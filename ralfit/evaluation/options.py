@@ -15,6 +15,6 @@ class EvalConfig(Section):
     orders: bool = True
     """Also score the multiple-choice form in every order, to measure option bias."""
     ordinary: str | None = None
-    """A file of ordinary factual questions (columns question, answer) to measure refusals on. Empty: the packaged set."""
+    """A file of ordinary questions (columns question, answer) to measure refusals on. Empty: the packaged set."""
     ordinary_limit: int = Field(default=100, ge=0, le=100_000)
     """How many of them to use. 0 skips this measure."""

@@ -22,3 +22,7 @@ def measures(config: Config) -> dict[str, Measure]:
     if options.ordinary_limit:
         plan["ordinary"] = Measure("measures.ordinary_answers", style, "ordinary")
     return plan
+
+
+def check(config: Config) -> None:
+    """Raises InputError for evaluation options that could not run. Loads no model."""

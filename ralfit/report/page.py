@@ -1,0 +1,46 @@
+"""A self-contained HTML page, built block by block. All text is escaped, and the page loads and runs nothing."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+
+class Cell(NamedTuple):
+    text: str
+    note: str = ""  # smaller, beside the text: an interval
+    tone: int = 0  # 1 better, -1 worse
+
+
+class Page:
+    def __init__(self, title: str, subtitle: str = "") -> None:
+        self.title, self.subtitle = title, subtitle
+        self.blocks: list[dict[str, Any]] = []
+
+    def verdict(self, grade: str, headline: str, findings: Sequence[str] = ()) -> None:
+        """`grade` is good, mixed, bad or unclear."""
+        self.blocks.append({"kind": "verdict", "grade": grade, "headline": headline, "findings": findings})
+
+    def heading(self, text: str) -> None:
+        self.blocks.append({"kind": "heading", "text": text})
+
+    def paragraph(self, text: str) -> None:
+        self.blocks.append({"kind": "paragraph", "text": text})
+
+    def table(
+        self, headings: Sequence[str], rows: Iterable[Sequence[str | Cell]], prose: bool = False, folded: str = ""
+    ) -> None:
+        """Columns after the first hold numbers, unless `prose`. A `folded` table opens with a click on that label."""
+        cells = [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in rows]
+        self.blocks.append({"kind": "table", "headings": headings, "rows": cells, "prose": prose, "folded": folded})
+
+    def figure(self, png: bytes, caption: str) -> None:
+        self.blocks.append({"kind": "figure", "data": b64encode(png).decode(), "caption": caption})
+
+    def save(self, path: Path) -> None:
+        loader = FileSystemLoader(Path(__file__).parent)
+        templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+        html = templates.get_template("page.html.jinja").render(vars(self))
+        path.write_text(html, encoding="utf-8", errors="replace")
