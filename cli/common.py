@@ -2,6 +2,9 @@
 
 import argparse
 import json
+from collections.abc import Iterable, Sequence
+
+from ralfit.cli.console import printable
 
 from ralfit.errors import InputError
 
@@ -40,3 +43,15 @@ def parse_value(text: str) -> object:
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def add_run_name(parser: argparse.ArgumentParser, name: str = "run") -> None:
+    parser.add_argument(name, metavar="RUN", help="a run's id, a unique start or end of one, or `last`")
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns that are never wrapped or cut, so that ids and paths can be copied."""
+    cells = [[printable("-" if cell is None else cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -40,12 +40,9 @@ def run(args: argparse.Namespace) -> None:
 
 def launch(flow: str, config: "Config", json: bool, rerun: Sequence[str] = (), **arguments: Any) -> dict[str, Any]:
     """Check the input, run `ralfit.flows.<flow>.<flow>` and print its result."""
-    from ralfit.deployments.connection import connect
+    from ralfit.deployments.launch import launch
 
-    connect()
-    flow = flow.replace("-", "_")
-    function = getattr(import_module(f"ralfit.flows.{flow}"), flow)
-    result = function(options=config.model_dump(), rerun=list(rerun), **arguments)
+    result = launch(flow.replace("-", "_"), config, rerun, arguments)
     if json:
         print_json(result)
     else:

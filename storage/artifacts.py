@@ -73,7 +73,8 @@ def damage(folder: Path) -> str | None:
     """What is wrong with the artifact in `folder`, or None."""
     if (ref := read_artifact(folder)) is None:
         return "its manifest is missing or unreadable"
-    if not (ref.digest.startswith(folder.name) and ref.manifest.key.startswith(folder.parent.name)):
+    key = digest_of([ref.manifest.stage, ref.manifest.version, ref.manifest.options, ref.manifest.inputs])
+    if not (ref.digest.startswith(folder.name) and key.startswith(folder.parent.name)):
         return "its manifest was edited"
     found, listed = file_digests(folder), ref.manifest.files
     for name in sorted(found.keys() | listed.keys()):

@@ -1,19 +1,24 @@
 """Run records. The store, not Prefect's database, says what a run did."""
 
+import difflib
+import logging
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import Timeout
 from pydantic import BaseModel, ValidationError
-from ralfit.storage.artifacts import FORMAT
-from ralfit.storage.files import write_atomically
-from ralfit.storage.store import Store
+from ralfit.storage.artifacts import FORMAT, Recipe
+from ralfit.storage.files import explain, write_atomically
+from ralfit.storage.store import KEY_CHARS, Store
 
 from ralfit.errors import InputError
+
+PATHS = ("adapters", "policies", "report")  # the keys of a result that are relative to the store
+LEDGER = "ledger"  # the lock under which runs note what they use, and under which garbage is collected
 
 
 class TaskRecord(BaseModel):
@@ -31,10 +36,20 @@ class RunRecord(BaseModel):
     config: dict[str, Any]
     arguments: dict[str, Any] = {}  # the flow's own, such as the methods to compare
     flow_run: str | None = None  # Prefect's id
+    attempt: int = 1  # Retry in the UI keeps the flow run, and makes a new record
+    rerun: list[str] = []
     status: Literal["running", "completed", "failed", "interrupted"] = "running"
     started: datetime
     ended: datetime | None = None
-    result: dict[str, Any] = {}  # `adapters`, `policies` and `report` are relative to the store
+    error: str | None = None
+    result: dict[str, Any] = {}
+
+
+def check_task_name(pattern: str, names: list[str]) -> None:
+    if not any(fnmatchcase(name, pattern) for name in names):
+        close = [name for name in names if name.startswith(pattern)] or difflib.get_close_matches(pattern, names)
+        hint = f"did you mean {' or '.join(close[:4])}?" if close else "`ralfit show RUN` lists them"
+        raise InputError(f"the run has no task {pattern!r}; {hint}")
 
 
 class Runs:
@@ -53,14 +68,26 @@ class Runs:
                 record.status = "completed"
             except BaseException as error:
                 record.status = "failed" if isinstance(error, Exception) else "interrupted"
+                record.error = explain(error) if isinstance(error, Exception) else None
                 raise
             finally:
                 record.ended = datetime.now(UTC)
                 self._save(record)
 
     def add_task(self, run: str, task: TaskRecord) -> None:
-        with (self.folder(run) / "tasks.jsonl").open("a", encoding="utf-8") as journal:
-            journal.write(task.model_dump_json() + "\n")
+        self.append(run, "tasks.jsonl", task.model_dump_json())
+
+    def pin(self, run: str, recipe: Recipe) -> None:
+        """Call it before looking the recipe up: from then on `gc` leaves its artifacts and checkpoints alone."""
+        self.append(run, "keys", recipe.key[:KEY_CHARS])
+
+    def pinned(self, run: str) -> set[str]:
+        path = self.folder(run) / "keys"
+        return set(path.read_text().split()) if path.exists() else set()
+
+    def append(self, run: str, file: str, text: str) -> None:
+        with self.store.lock(LEDGER), (self.folder(run) / file).open("a", encoding="utf-8") as journal:
+            journal.write(text + "\n")
 
     def tasks(self, run: str) -> list[TaskRecord]:
         tasks = {}
@@ -73,7 +100,12 @@ class Runs:
 
     def all(self) -> list[RunRecord]:
         """Oldest first."""
-        records = [self._read(path) for path in (self.store.root / "runs").glob("*/run.json")]
+        records = []
+        for path in (self.store.root / "runs").glob("*/run.json"):
+            try:
+                records.append(self._read(path))
+            except (ValidationError, FileNotFoundError):
+                logging.getLogger("ralfit").warning("The record of run %s is unreadable.", path.parent.name)
         return sorted(records, key=lambda record: record.started)
 
     def get(self, name: str) -> RunRecord:
@@ -85,11 +117,7 @@ class Runs:
         return found[0]
 
     def is_live(self, run: str) -> bool:
-        try:
-            with self.store.lock(f"run-{run}").acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+        return self.store.is_locked(f"run-{run}")
 
     def describe(self, record: RunRecord) -> dict[str, Any]:
         """What `--json` prints, with absolute paths."""
@@ -101,9 +129,7 @@ class Runs:
                 else value and str(self.store.root / value)
             )
 
-        paths = {
-            key: absolute(record.result[key]) for key in ("adapters", "policies", "report") if key in record.result
-        }
+        paths = {key: absolute(record.result[key]) for key in PATHS if key in record.result}
         tasks = [task.model_dump() | {"path": absolute(task.path)} for task in self.tasks(record.id)]
         return {"run": record.id, "flow": record.flow, "status": record.status, "tasks": tasks} | record.result | paths
 

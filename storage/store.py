@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from ralfit.storage.artifacts import FORMAT, MANIFEST, Manifest, Recipe, Ref, damage, file_digests, read_artifact
 from ralfit.storage.files import write_atomically
 from ralfit.storage.keys import canonical, digest_of, file_digest
@@ -37,12 +37,23 @@ class Store:
         marker = self.root / "store.json"
         if not marker.exists():
             write_atomically(marker, json.dumps({"format": FORMAT}))
-        elif (found := json.loads(marker.read_bytes())["format"]) > FORMAT:
+        try:
+            found = int(json.loads(marker.read_bytes())["format"])
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{marker} is damaged; delete it if this ralfit or an older one made the store") from None
+        if found > FORMAT:
             raise InputError(f"the store in {self.root} has format {found}; this ralfit reads up to {FORMAT}")
 
     def lock(self, name: str) -> FileLock:
         """An OS lock, so that it is free again when its holder dies."""
-        return FileLock(self.root / "locks" / f"{name}.lock", thread_local=False)
+        return FileLock(self.root / "locks" / f"{name}.lock", thread_local=False, poll_interval=0.01)
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with self.lock(name).acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -54,7 +65,10 @@ class Store:
             folder = versions / (versions / "current").read_text()
         except (FileNotFoundError, UnicodeDecodeError):
             return None
-        return None if damage(folder) else read_artifact(folder)
+        return None if not os.path.isdir(folder) or damage(folder) else read_artifact(folder)  # noqa: PTH112
+
+    def artifacts(self) -> list[Path]:
+        return sorted(path for path in self.root.glob("artifacts/*/*/*") if path.is_dir())
 
     def produce(self, recipe: Recipe, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
         """The artifact, and whether it was computed. With `again` it is computed anew, and earlier versions stay."""
@@ -63,8 +77,11 @@ class Store:
                 return found, False
             scratch = self.root / "work" / recipe.key[:KEY_CHARS]
             space = Workspace(scratch / "out", scratch)
-            shutil.rmtree(space.out, ignore_errors=True)
+            # Computing anew resumes only its own checkpoints: those of an ordinary attempt may be what is distrusted.
+            shutil.rmtree(scratch if again and not (scratch / "again").exists() else space.out, ignore_errors=True)
             space.out.mkdir(parents=True)
+            if again:
+                (scratch / "again").touch()
             try:
                 started = time.monotonic()
                 build(space)

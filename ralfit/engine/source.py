@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from ralfit.config import ModelConfig
@@ -14,14 +15,18 @@ class DownloadError(RalfitError):
     """A fault that may pass: the task that meets it tries again."""
 
 
+class UnreachableError(DownloadError, InputError):
+    """The Hub did not say whether it has the model."""
+
+
 def operator_allows(what: str) -> bool:
     """PICKLE and REMOTE_CODE. Only the environment can allow them, never a run's parameters."""
     return os.environ.get(f"RALFIT_ALLOW_{what}") == "1"
 
 
 def local_folder(config: ModelConfig) -> Path | None:
-    folder = Path(config.name).expanduser()
-    if folder.is_dir():
+    folder = Path(os.path.expanduser(config.name))  # noqa: PTH111  (Path raises on an unknown ~user or a long name)
+    if os.path.isdir(folder):  # noqa: PTH112
         if (folder / "config.json").is_file():
             return folder.resolve()
         hint = "; give an adapter with --adapter" if (folder / "adapter_config.json").is_file() else ""
@@ -49,8 +54,11 @@ def hub_snapshot(config: ModelConfig) -> Path:
         raise InputError(_gated(config.name)) from None
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError):
         raise InputError(f"unknown model {config.name}: no such folder, and the Hub has no such model") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"unknown model {config.name}: no such folder, and the Hub gave {_cause(error)}") from None
+    except errors.HFValidationError:
+        raise InputError(f"unknown model {config.name}: no such folder, and not a Hub name") from None
+    except Exception as error:  # whatever the network library raised
+        cause = _cause(error)
+        raise UnreachableError(f"unknown model {config.name}: no such folder, and the Hub gave {cause}") from None
     return Path(found).parent
 
 
@@ -70,7 +78,6 @@ def model_folder(config: ModelConfig, weights: bool = True) -> Path:
 
 
 def _complete(folder: Path, weights: bool) -> bool:
-
     index = folder / "model.safetensors.index.json"
     shards = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {"model.safetensors"}
     return all(
@@ -88,7 +95,7 @@ def _download(config: ModelConfig, commit: str, patterns: list[str]) -> None:
     except errors.GatedRepoError:
         raise InputError(_gated(config.name)) from None
     except Exception as error:
-        raise DownloadError(f"could not download {config.name}: {_cause(error)}") from error
+        raise DownloadError(f"could not download {config.name}: {_cause(error)}") from None
 
 
 def _gated(name: str) -> str:
@@ -98,4 +105,5 @@ def _gated(name: str) -> str:
 def _cause(error: BaseException) -> str:
     root = error.__cause__ or error
     status = getattr(getattr(root, "response", None), "status_code", None)
-    return f"HTTP {status}" if status else f"{type(root).__name__}: {str(root).partition(chr(10))[0]}"
+    text = re.sub(r"Bearer .*|hf_\w{20,}", "<token>", str(root).partition("\n")[0])  # a bad header is quoted in full
+    return f"HTTP {status}" if status else f"{type(root).__name__}: {text}"

@@ -1,0 +1,44 @@
+"""Runs a flow in this process, for a command."""
+
+import logging
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from ralfit.deployments.connection import configure, standing_api, temporary_server
+from ralfit.deployments.process import answers
+from ralfit.flows.preflight import check_input
+from ralfit.flows.settings import ray_address
+from ralfit.storage.runs import Runs
+from ralfit.storage.store import Store
+
+from ralfit.config import Config
+from ralfit.errors import InputError
+
+log = logging.getLogger("ralfit")
+
+
+def launch(flow: str, config: Config, rerun: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
+    store, options = Store(), config.model_dump()
+    earlier = [record for record in Runs(store).all() if record.status == "completed"]
+    new_data = all(record.config.get("data") != options["data"] for record in earlier)
+    check_input(store, config, fetch=new_data, split=flow == "full")
+    on_cluster = ray_address()
+    configure(store)
+    if api := standing_api(store):
+        if not answers(api, timeout=30):
+            raise InputError("no Prefect server answers at PREFECT_API_URL: start it with `ralfit serve`, or unset it")
+        server = None
+    else:
+        log.info("starting a temporary Prefect server")
+        server = temporary_server()
+    from ralfit.deployments.attended import run_attended
+
+    function = getattr(import_module(f"ralfit.flows.{flow}"), flow)
+    if server:
+        same = options | {"runtime": None}
+        if not on_cluster and (rerun or all(record.config | {"runtime": None} != same for record in earlier)):
+            import_module("ralfit.engine.respondent")  # there will be work to do, and torch takes as long to import
+        server.wait()
+    parameters = {"options": options, "rerun": list(rerun), **arguments}
+    return run_attended(function, parameters, store, api or f"{temporary_server().url}/api", show_link=bool(api))
