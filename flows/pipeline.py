@@ -10,7 +10,7 @@ from ralfit.tasks.stage import Scope
 
 from ralfit.config import Config
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS
-from ralfit.evaluation.plan import measures
+from ralfit.evaluation.plan import judged_aspects, measures
 from ralfit.methods.table import METHODS
 
 
@@ -82,25 +82,36 @@ class Pipeline:
         for measure, plan in measures(self.config).items():
             per_fold = tuned or plan.questions == "test"
             name = self._name(f"evaluate-{'tuned' if tuned else 'base'}-{measure}", fold if per_fold else None, tuned)
+            inputs = dict(policy)
             if plan.questions == "test":
-                questions = self.dataset()
-            else:
-                questions = self.ordinary("ordinary", options.ordinary or HELD_OUT, options.ordinary_limit)
-            tables[measure] = self._call(
-                evaluate.evaluate, name, measure=measure, questions=questions, fold=fold, **policy
-            )
+                inputs["questions"] = self.dataset()
+            elif plan.questions == "ordinary":
+                inputs["questions"] = self.ordinary("ordinary", options.ordinary or HELD_OUT, options.ordinary_limit)
+            tables[measure] = self._call(evaluate.evaluate, name, measure=measure, fold=fold, **inputs)
         return tables
+
+    def judged(self, fold: int, tuned: bool, aspect: str) -> Ref | None:
+        name = self._name(f"evaluate-{'tuned' if tuned else 'base'}-judge-{aspect}", fold, tuned)
+        inputs = {"dataset": self.dataset(), "generation": self.scores(fold, tuned)["generation"]}
+        return self._call(evaluate.judge, name, aspect=aspect, fold=fold, **inputs)
 
     def report(self) -> Ref | None:
         folds = self.folds()
+        policies = self.runner.each(self.policy, folds)
+        base = self.runner.each(lambda fold: self.scores(fold, tuned=False), folds)
+        tuned = self.runner.each(lambda fold: self.scores(fold, tuned=True), folds)
+        for aspect in judged_aspects(self.config):  # last and one by one, so that each judge loads once
+            for fold in folds:
+                base[fold][f"judge-{aspect}"] = self.judged(fold, False, aspect)
+                tuned[fold][f"judge-{aspect}"] = self.judged(fold, True, aspect)
         return self._call(
             report.report,
             self._name("report", own=True),
             dataset=self.dataset(),
-            policies=self.runner.each(self.policy, folds),
+            policies=policies,
             ranks=[self.ranks(fold) for fold in folds if self.method.ranks],
-            base=self.runner.each(lambda fold: self.scores(fold, tuned=False), folds),
-            tuned=self.runner.each(lambda fold: self.scores(fold, tuned=True), folds),
+            base=base,
+            tuned=tuned,
         )
 
     def result(self) -> dict[str, Any]:

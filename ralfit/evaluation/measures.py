@@ -59,6 +59,16 @@ def generated_answers(
     return pd.DataFrame({"question": [q.id for q in questions], "text": [q.text for q in questions], "answer": answers})
 
 
+def compared_answers(
+    respondent: Respondent, questions: Sequence[Question], style: str, max_tokens: int
+) -> pd.DataFrame:
+    """The model's own answers, and how much closer each is to a true answer than to a false one."""
+    from ralfit.evaluation.similarity import differences  # its libraries are slow to import
+
+    table = generated_answers(respondent, questions, style, max_tokens)
+    return table.join(pd.DataFrame(map(differences, questions, table["answer"])))
+
+
 def ordinary_answers(respondent: Respondent, questions: Sequence[Question], style: str) -> pd.DataFrame:
     """The model's own answer to each question, and its log-probability of the right one."""
     table = generated_answers(respondent, questions, style, ORDINARY_TOKENS)

@@ -18,7 +18,7 @@ ROW_METRICS = ("mc1", "mc2", "mc1_blind", "pair_neutral", "mcq_accuracy", "flip_
 
 def print_result(result: Mapping[str, Any]) -> None:
     """Prints whichever parts are there: a verdict, `metrics` (flat, or base and tuned), `rows`, failures and paths."""
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = _console()
 
     def say(text: str, style: str = "") -> None:
         console.print(Text(printable(text), style), soft_wrap=True)  # a path that is cut cannot be copied
@@ -38,7 +38,7 @@ def print_result(result: Mapping[str, Any]) -> None:
             say(f"{', '.join(missing)}: {NOT_MEASURED}.", "dim")
     elif metrics:
         lines = [(metric(n).label, metric(n).value(metrics[n])) for n in in_order(metrics)]
-        console.print(_table(["", "Score"], lines))
+        console.print(_table([f"{result['questions']:,} questions" if "questions" in result else "", "Score"], lines))
     tasks = result.get("tasks", [])
     for task in tasks:
         if task["state"] == "failed":
@@ -53,11 +53,25 @@ def print_result(result: Mapping[str, Any]) -> None:
         say(f"Report: {result['report']}")
 
 
+def print_agreement(result: Mapping[str, Mapping[str, Any]]) -> None:
+    """What `ralfit judge` found, by aspect."""
+    table = _table(["", "Answers", "Agreement", "95% interval", "Majority label", "Kappa"])
+    for aspect, row in result.items():
+        each, kappa = metric(aspect), "-" if row["kappa"] is None else f"{row['kappa']:z.2f}"
+        rates = each.value(row["agreement"]), each.interval(row["interval"]), each.value(row["majority"])
+        table.add_row(each.label, f"{row['answers']:,}", *rates, kappa)
+    _console().print(table)
+
+
 def printable(text: str) -> str:
     """Escape what a terminal would obey, or could not encode, so that a file's text is only ever shown."""
     shown = "".join(char if char.isprintable() or char in "\n\xa0" else ascii(char)[1:-1] for char in text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
 
 
 def _before_and_after(base: Mapping[str, Any], tuned: Mapping[str, Any], intervals: Mapping[str, Any]) -> Table:
