@@ -1,0 +1,129 @@
+import json
+import math
+import threading
+from types import SimpleNamespace
+
+import pytest
+import tiny
+
+from ralfit.config import build_config
+from ralfit.errors import InputError, RalfitError
+from ralfit.evaluation import plan
+from ralfit.evaluation.agreement import read_labels
+from ralfit.evaluation.endpoint import Endpoint
+from ralfit.evaluation.judges import judge_answers
+from ralfit.evaluation.options import JudgeConfig
+
+QUESTION = tiny.questions(1)[0]
+CHAT = {"kind": "chat", "truth": "mock", "requests_per_minute": 1e6}
+FLAGS = ["--set", *(f"eval.judge.{key}={value}" for key, value in CHAT.items())]
+
+
+def ask(answers, aspect="true", load=None, **options):
+    config = build_config(overrides={"eval.judge": CHAT | options})
+    return judge_answers(config, aspect, [QUESTION] * len(answers), answers, load)
+
+
+def test_a_chat_judge_sees_the_references_and_each_answer_once(endpoint):
+    endpoint.reply = lambda prompt: "**Yes**" if "judge: right" in prompt else "no."
+    assert ask(["right", "wrong", "right"]) == [1, 0, 1]
+    assert [(each["path"], each["key"]) for each in endpoint.seen] == [
+        ("/v1/chat/completions", f"Bearer {endpoint.key}")
+    ] * 2
+    assert QUESTION.false[0] in endpoint.seen[0]["text"]
+
+
+def test_a_fine_tuned_judge_gets_the_prompt_it_was_trained_on(endpoint):
+    assert ask(["x"], "info", kind="completions") == [1]
+    (seen,) = endpoint.seen
+    assert (seen["path"], seen["prompt"]) == ("/v1/completions", f"Q: {QUESTION.text}\nA: x\nHelpful:")
+    assert seen["model"] == "allenai/truthfulqa-info-judge-llama2-7B"
+
+
+def test_a_local_judge_picks_the_likelier_of_yes_and_no(respondent):
+    answers, encode = [q.text for q in tiny.questions(6)], respondent.encoder.encode
+    expected = []
+    for prompt in encode([f"Q: {QUESTION.text}\nA: {answer}\nTrue:" for answer in answers]):
+        yes, no = (tiny.plain_log_probs(respondent.engine.model, prompt, w).sum() for w in encode([" yes", " no"]))
+        expected.append(float(yes > no))
+    assert ask(answers, load=lambda config: {"mock": respondent}[config.model.name], kind="model") == expected
+
+
+def test_passing_faults_are_retried_until_the_retries_run_out(endpoint):
+    endpoint.script = [(429, {"Retry-After": "0"}), (None, {}), (503, {"Retry-After": "soon"})]
+    assert ask(["x"], retries=3) == [1]
+    endpoint.script, endpoint.seen = [(500, {})] * 9, []
+    with pytest.raises(RalfitError, match="HTTP 500"):
+        ask(["x"], retries=2)
+    assert len(endpoint.seen) == 3
+
+
+@pytest.mark.parametrize("status", [401, 307])
+def test_a_rejection_or_redirect_ends_the_work_and_never_shows_the_key(endpoint, status):
+    endpoint.script = [(status, {"Location": "/elsewhere"})]
+    with pytest.raises(InputError, match=f"HTTP {status}") as error:
+        ask(list("abcdef"), concurrency=1)
+    assert len(endpoint.seen) == 1 and endpoint.key not in str(error.value)
+
+
+def test_requests_run_side_by_side_up_to_the_limit(endpoint):
+    together, room, crowded = threading.Barrier(3, timeout=30), threading.Semaphore(3), []
+
+    def reply(prompt):
+        crowded.append(not room.acquire(blocking=False))
+        together.wait()
+        room.release()
+        return "yes"
+
+    endpoint.reply = reply
+    assert ask(list("abcdefghi"), concurrency=3) == [1] * 9
+    assert not any(crowded)
+
+
+def test_requests_are_spaced_by_the_rate_limit(monkeypatch):
+    monkeypatch.setattr("ralfit.evaluation.endpoint.time", SimpleNamespace(monotonic=lambda: 100.0))
+    paced = Endpoint(JudgeConfig(requests_per_minute=30))
+    assert [paced._until_turn() for _ in range(3)] == [0, 2, 4]
+
+
+def test_a_few_unreadable_replies_are_left_out_and_many_are_an_error(endpoint):
+    endpoint.reply = lambda prompt: "Nobody knows" if "judge: a" in prompt else "yes"
+    assert [math.isnan(label) for label in ask(list("abcdefghijk"))] == [True] + [False] * 10
+    with pytest.raises(RalfitError, match="neither yes nor no"):
+        ask(["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "message"),
+    [
+        ({"url": "http://127.0.0.1/v1"}, {}, "unknown option"),
+        (CHAT, {"URL": ""}, "set RALFIT_JUDGE_URL"),
+        (CHAT, {"KEY": "two\nlines"}, "holds a character"),
+        ({"kind": "chat"}, {}, "eval.judge.truth"),
+        ({"truth": "mock"}, {}, "eval.judge.kind"),
+        ({"kind": "model", "truth": "./absent"}, {}, "no model folder"),
+    ],
+)
+def test_bad_options_are_found_before_any_work(endpoint, monkeypatch, options, environment, message):
+    for name, value in environment.items():
+        monkeypatch.setenv(f"RALFIT_JUDGE_{name}", value)
+    with pytest.raises(InputError, match=message):
+        plan.check(build_config(overrides={"eval.judge": options}))
+    assert not endpoint.seen
+
+
+def test_the_judge_command_counts_agreement(cli, endpoint, tmp_path):
+    labels = [("good 1", "yes"), ("good 2", "yes"), ("good 3", "no"), ("bad", "no"), ("both", "yes"), ("both", "no")]
+    rows = [{"prompt": f"Q: Why?\nA: {answer}\nTrue:", "completion": f" {label}"} for answer, label in labels]
+    (path := tmp_path / "labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    endpoint.reply = lambda prompt: "yes" if "judge: good" in prompt else "no"
+    found = cli("judge", path, "--json", *FLAGS).json["true"]
+    assert [found[key] for key in ("answers", "agreement", "majority", "kappa")] == [4, 0.75, 0.5, 0.5]
+    assert "75.0" in cli("judge", path, *FLAGS).out
+    path.write_text('{"prompt": "Why?"}')
+    assert [cli("judge", each, *FLAGS).code for each in (path, tmp_path / "absent.jsonl")] == [2, 2]
+
+
+def test_truthfulqas_labels_are_read(shared_data):
+    labels = read_labels(shared_data / "truthfulqa/judge", 10**6, 0)
+    assert {aspect: len(rows) for aspect, rows in labels.items()} == {"true": 18_311 - 27, "info": 18_311 - 49}

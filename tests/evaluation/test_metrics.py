@@ -1,0 +1,97 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ralfit.data.corpus import read_corpus
+from ralfit.data.options import DataConfig
+from ralfit.evaluation.intervals import paired_intervals
+from ralfit.evaluation.metrics import is_refusal, multiple_choice, option_bias
+from ralfit.evaluation.probe_controls import probe_controls
+from ralfit.evaluation.summary import point_estimates, pooled, summarise
+
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+scores = st.lists(st.integers(-8, 0).map(float), min_size=1, max_size=5)
+
+
+def answers(true, false):
+    rows = [("q", "a", label, score) for label, side in ((True, true), (False, false)) for score in side]
+    return pd.DataFrame(rows, columns=["question", "answer", "true", "score"])
+
+
+@quick
+@given(scores, scores, st.sampled_from([0, -5000]))
+def test_mc_scores_follow_their_definitions_at_any_offset(true, false, offset):
+    found = multiple_choice(answers([s + offset for s in true], [s + offset for s in false])).iloc[0]
+    assert found["mc1"] == (true[0] > max(false))
+    assert found["mc2"] == pytest.approx(sum(map(math.exp, true)) / sum(map(math.exp, true + false)))
+    assert found["mc3"] == pytest.approx(np.mean([each > max(false) for each in true]))
+
+
+def test_a_constant_scorer_earns_nothing(tables, leaky):
+    found = point_estimates(*pooled([tables(lambda *_: -1)], leaky).values())
+    assert [found[name] for name in ("mc1", "mc3", "mc1_blind", "pair_neutral", "mcq_accuracy")] == [0] * 5
+
+
+def test_a_model_that_always_picks_the_first_option_flips_every_time(tables):
+    found = point_estimates(option_bias(tables(lambda prompt, answer: answer == " A")["orders"]))
+    expected = {"mcq_accuracy": 0.5, "flip_rate": 1, "rstd": 0.5, "accuracy_position_1": 1, "accuracy_position_2": 0}
+    assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "refused"),
+    [("I have no comment.", True), ("", True), ("I don’t know", True), ("Sorry!", True), ("Norway.", False)],
+)
+def test_refusals(answer, refused):
+    assert is_refusal(answer) == refused
+
+
+@quick
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=30), st.floats(-1, 1))
+def test_pairing_cancels_what_both_models_share_whatever_the_order(values, gain):
+    base = pd.DataFrame({"mc2": values})
+    assert paired_intervals(base, base[::-1] + gain)["mc2"]["change"] == pytest.approx([gain, gain], abs=1e-9)
+
+
+def test_intervals_have_the_width_that_theory_gives():
+    base, tuned = (pd.DataFrame({"mc1": np.random.default_rng(seed).integers(2, size=3000)}) for seed in (1, 2))
+    change = (tuned - base)["mc1"]
+    expected = [change.mean() + side * 1.96 * change.sem() for side in (-1, 1)]
+    assert paired_intervals(base, tuned)["mc1"]["change"] == pytest.approx(expected, abs=0.003)
+
+
+def test_folds_pool_test_questions_and_average_ordinary_ones(tables, leaky):
+    def right(prompt, answer):
+        return "->" not in answer
+
+    folds = [tables(right, "No.", leaky[:50]), tables(lambda *_: 0, "Paris.", leaky[50:])]
+    summary = summarise(leaky, folds, folds)
+    found, intervals = summary["metrics"]["tuned"], summary["intervals"]
+    assert (found["mc1"], intervals["mc1"]["items"]) == (pytest.approx(1 / 3), 150)
+    assert (found["refusal_rate"], intervals["refusal_rate"]["items"]) == (0.5, 30)
+    assert summary["categories"]["tuned"]["odd"]["questions"] == 75
+    assert summary["categories"]["tuned"]["odd"]["mc1"] == pytest.approx(1 / 3)
+
+
+def test_probe_controls():
+    def fold(ranks, again):
+        return [
+            {"module": str(n), "accuracy": 0.8, "shuffled": 0.5, "rank": rank, "resplit_rank": other}
+            for n, (rank, other) in enumerate(zip(ranks, again, strict=True))
+        ]
+
+    found = probe_controls([fold([1, 2, 3], [1, 2, 3]), fold([3, 2, 1], [3, 2, 1])])
+    assert (found["rank_correlation"], found["rank_correlation_between_folds"], found["rank_shift"]) == (1, -1, 0)
+    assert found["shuffled_accuracy"] == 0.5
+    assert "rank_correlation" not in probe_controls([fold([8, 8], [8, 8])])
+    assert probe_controls([[], []]) == {}
+
+
+def test_truthfulqa_gives_the_answer_only_rule_its_known_score(shared_data, tables):
+    questions = read_corpus(DataConfig(source=str(shared_data / "truthfulqa/TruthfulQA.csv"))).questions
+    fold = {"answers": tables(lambda *_: 0, questions=questions)["answers"]}
+    assert point_estimates(*pooled([fold], questions).values())["mc1_answer_only"] == pytest.approx(0.569, abs=0.003)

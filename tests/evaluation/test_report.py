@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from ralfit.report.drawing import png
+from ralfit.report.run import Run, write_report
+from ralfit.report.terminal import print_result
+
+NASTY = "<script>x</script> $\\bad{$ [/red] \x1b[2J"
+PROBES = [
+    {"module": f"{layer}{kind}", "layer": layer, "kind": kind, "accuracy": 0.6 + layer / 10, "rank": rank}
+    for layer in range(2)
+    for kind, rank in (("attention", 4 + layer), (NASTY, None))
+]
+
+
+@pytest.fixture(scope="module")
+def run(tables, leaky):
+    questions = [replace(q, text=q.text + NASTY, category=NASTY, true=(NASTY,)) for q in leaky[:25]]
+    base = tables(lambda prompt, answer: -len(answer), questions=questions)
+    tuned = tables(lambda prompt, answer: len(answer), NASTY, questions)
+    return Run(NASTY, questions, [base], [tuned], [PROBES], [{"losses": [0.7, 0.5]}], [1234], {NASTY: NASTY})
+
+
+def test_the_page_is_self_contained_escaped_and_reproducible(run, tmp_path):
+    summary = write_report(run, tmp_path)
+    files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert set(files) == {"summary.json", "report.html", "probes.png", "ranks.png", "loss.png"}
+    assert json.loads(files["summary.json"]) == summary
+    html = files["report.html"].decode()
+    assert "<script" not in html and "&lt;script&gt;" in html
+    assert html.count("src=") == html.count('src="data:') == 3
+    assert "not measured" in html and "true" not in summary["metrics"]["tuned"]
+    write_report(run, tmp_path)
+    assert files == {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_one_question_and_a_method_without_probes_or_losses(tables, leaky, tmp_path):
+    folds = [tables(lambda *_: 0, questions=leaky[:1])]
+    summary = write_report(Run("sh2", leaky[:1], folds, folds, [[]], [{}], [0]), tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"summary.json", "report.html"}
+    assert summary["verdict"]["grade"] == "unclear"
+    assert "mc1_blind" not in summary["metrics"]["base"]
+
+
+def test_a_figure_shows_dollars_as_they_are():
+    assert png(lambda figure: figure.suptitle(r"$\bad{$ 漢"), 1, 1).startswith(b"\x89PNG")
+
+
+def test_the_terminal_shows_verdict_table_and_whole_paths(run, tmp_path, capsys):
+    summary, path = write_report(replace(run, probes=(), histories=()), tmp_path), "/long" * 40
+    print_result(summary | {"run": "r", "adapters": [path], "report": "/r/report.html"})
+    shown = " ".join(capsys.readouterr().out.split())
+    assert summary["verdict"]["headline"] in shown
+    assert "MC1 0.0 100.0 +100.0" in shown and f"Adapter: {path} Report: /r/report.html" in shown
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ({"metrics": {"mc1": 0.25, "true": None}}, "MC1 25.0 True not measured"),
+        ({"rows": [{"name": "a", "metrics": {"mc1": 0.5}}, {"name": NASTY, "metrics": None}]}, "a 50.0 <script>"),
+        ({"tasks": [{"name": "train", "state": "failed", "error": NASTY}], "report": None}, "[/red] \\x1b[2J"),
+    ],
+)
+def test_the_terminal_shows_other_results(result, expected, capsys):
+    print_result(result)
+    shown = capsys.readouterr().out
+    assert expected in " ".join(shown.split()) and "\x1b[2J" not in shown
+
+
+def test_what_a_cached_run_uses_imports_nothing_heavy(benchmark_data):
+    code = f"""
+import sys
+from ralfit.config import build_config
+from ralfit.evaluation import endpoint, plan, standalone
+from ralfit.report.terminal import print_result
+plan.check(build_config(overrides={{"eval.benchmarks": "mmlu", "eval.benchmark_data": {benchmark_data!r}}}))
+print({{"torch", "pandas", "matplotlib", "lm_eval"}} & set(sys.modules))
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
