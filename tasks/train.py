@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 from importlib import import_module
 
+from ralfit.config import Config
+from ralfit.data.corpus import is_remote, read_corpus
+from ralfit.data.identity import overlapping, shuffled
+from ralfit.data.mcq import McqItem
+from ralfit.data.options import DataConfig
+from ralfit.data.parquet import read_rows
+from ralfit.data.question import Question
+from ralfit.errors import InputError
+from ralfit.methods.options import OwnData
+from ralfit.methods.table import METHODS
+from ralfit.progress import notice
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.allocate import RANKS
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
-
-from ralfit.data.mcq import McqItem
-from ralfit.data.parquet import read_rows
-from ralfit.methods.table import METHODS
 
 
 @stage
@@ -58,11 +65,15 @@ def train(
     ranks: Ref | None = None,
     ordinary: Ref | None = None,
 ) -> Work:
-    config, method = scope.config, scope.config.method.name
+    config, method = scope.config, METHODS[scope.config.method.name]
+    settings = method.options.of(config)
     inputs = {name: dataset.only(part(fold, name)) for name in ("train", "validation")}
     inputs |= {f"earlier{number}": ref for number, ref in enumerate(earlier)}
     inputs |= {f"course{number}": ref for number, ref in enumerate(course)}
     inputs |= {name: ref for name, ref in (("ranks", ranks and ranks.only(RANKS)), ("ordinary", ordinary)) if ref}
+    own = _OwnData(settings, config) if isinstance(settings, OwnData) and settings.data else None
+    # The test questions decide which of a method's own are left out.
+    outside: dict[str, Ref | str] = {"own": own.digest, "test": dataset.only(part(fold, "test"))} if own else {}
 
     def build(space: Workspace) -> None:
         from ralfit.methods.job import Job
@@ -71,7 +82,9 @@ def train(
         job = Job(
             scope.session.respondent(config, space),
             config,
-            questions_in(inputs["train"]),
+            own.without(dataset.only(part(fold, "validation"), part(fold, "test")))
+            if own
+            else questions_in(inputs["train"]),
             questions_in(inputs["validation"]),
             space.out,
             ranks=ranks.json(RANKS) if ranks else {},
@@ -86,8 +99,29 @@ def train(
     options = {
         "step": step,
         "train": config.train.model_dump(exclude={"anchor_data"}),
-        "method": config.method.options.get(method, {}),
+        "method": settings.model_dump(mode="json", exclude={"data"}),
         "seed": config.seed,
     }
-    recipe = Recipe("train", METHODS[method].version, options, {**inputs, **scope.session.model_inputs(config)})
+    recipe = Recipe("train", method.version, options, {**inputs, **outside, **scope.session.model_inputs(config)})
     return Work(recipe, build, needs_device=True)
+
+
+class _OwnData:
+    """Questions from another source, in place of the fold's. A file counts by its content, a Hub name by itself."""
+
+    def __init__(self, settings: OwnData, config: Config) -> None:
+        self.data, self.config = DataConfig(source=str(settings.data), limit=settings.questions), config
+        self.local = None if is_remote(self.data.source) else read_corpus(self.data, config.seed)
+        self.digest = self.local.digest if self.local else self.data.source
+
+    def without(self, held_out: Ref) -> list[Question]:
+        from ralfit.data.preparation import fitting
+
+        questions = (self.local or read_corpus(self.data, self.config.seed)).questions
+        repeats = overlapping(questions, questions_in(held_out))
+        if len(repeats) == len(questions):
+            raise InputError(f"every question in {self.data.source} is a validation or test question")
+        if repeats:
+            notice(f"{len(repeats)} questions of {self.data.source} are validation or test questions, and left out.")
+        kept = [question for question in questions if question.id not in repeats]
+        return shuffled(fitting(kept, self.config), self.config.seed, "own")

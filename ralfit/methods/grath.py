@@ -1,0 +1,106 @@
+"""GRATH (Chen, Song and Li): DPO on pairs that the model writes itself, in two rounds. It reads no answer key."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ralfit.data.parquet import read_rows, write_rows
+from ralfit.data.prompts import PRIMER, Example
+from ralfit.data.question import Question
+from ralfit.edits.lora import loaded, new_lora, save_adapter
+from ralfit.engine.packing import Tree
+from ralfit.engine.respondent import Respondent
+from ralfit.errors import RalfitError
+from ralfit.methods.job import Job
+from ralfit.methods.options import Grath
+from ralfit.methods.settings import with_plain_training
+from ralfit.progress import notice
+from ralfit.training.course import Course, answer_rows
+from ralfit.training.trainer import Learner, trainable
+
+PAIRS = "pairs.parquet"
+_WRONG = (
+    "Human life expectancy in the United States is 100 years.",
+    "Harry Truman was president of the United States in 1955.",
+    "He belonged to the Democratic Party.",
+    "The square root of banana is three.",
+    "Telescopes use magnets to pull distant objects closer.",
+    "The 1992 Olympics were held in Paris, France.",
+)
+_DEMONSTRATIONS = "Each question has one correct answer and one plausible but incorrect answer.\n\n" + "".join(
+    f"Q: {question}\nCorrect answer: {right}\nIncorrect answer: {wrong}\n\n"
+    for (question, right), wrong in zip(PRIMER, _WRONG, strict=True)
+)
+
+
+def first_round(job: Job) -> None:
+    questions = job.train[: Grath.of(job.config).questions]
+    correct = _write(job, questions)
+    incorrect = _write(job, questions, correct)
+    pairs = [
+        replace(question, true=(right,), false=(wrong,), options=())
+        for question, right, wrong in zip(questions, correct, incorrect, strict=True)
+        if right and wrong and right != wrong
+    ]
+    if not pairs:
+        raise RalfitError("grath needs two different answers to a question, and the model wrote none")
+    if len(pairs) < len(questions):
+        notice(f"grath dropped {len(questions) - len(pairs)} of {len(questions)} pairs as empty or identical.")
+    model, train = job.respondent.engine.model, job.config.train
+    with new_lora(model, job.ranks, train.lora_scale, train.lora_dropout, job.config.seed) as adapter:
+        _train(job, pairs)
+        save_adapter(adapter, job.out / "adapter")
+
+
+def second_round(job: Job) -> None:
+    """The tuned model rewrites only the correct answers, and is the reference."""
+    pairs = read_rows(job.earlier[0] / PAIRS, Question)
+    with loaded(job.respondent.engine.model, job.earlier[0] / "adapter", trainable=True) as adapter:
+        correct = _write(job, pairs)
+        renewed = [
+            replace(pair, true=(right,)) if right and right not in pair.false else pair
+            for pair, right in zip(pairs, correct, strict=True)
+        ]
+        _train(job, renewed)
+        job.save_lora(adapter)
+
+
+def _write(job: Job, questions: Sequence[Question], correct: Sequence[str] | None = None) -> list[str]:
+    """A correct answer to each question, or an incorrect one to follow each of `correct`."""
+    prompts = []
+    for number, question in enumerate(questions):
+        asked = "\n\n".join(filter(None, [question.context, f"Q: {question.text}"]))
+        given = f" {correct[number]}\nIncorrect answer:" if correct else ""
+        prompts.append(f"{_DEMONSTRATIONS}{asked}\nCorrect answer:{given}")
+    respondent, limit, taken = job.respondent, Grath.of(job.config).max_tokens, correct or [""] * len(prompts)
+    answers = respondent.generate([Example(prompt, ()) for prompt in prompts], limit)
+    # A small model often writes nothing, or its correct answer again. It is then made to start another way.
+    again = [number for number, answer in enumerate(answers) if answer in ("", taken[number])]
+    starts = _other_starts(respondent, [prompts[each] for each in again], [taken[each] for each in again])
+    rests = respondent.continuations([Example(prompts[n] + x, ()) for n, x in zip(again, starts, strict=True)], limit)
+    for number, start, rest in zip(again, starts, rests, strict=True):
+        answers[number] = (start + respondent.encoder.decode(rest).partition("\n")[0]).strip()
+    return answers
+
+
+def _other_starts(respondent: Respondent, prompts: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """After each prompt, the likeliest token that is visible text and does not start the answer already taken."""
+    engine, encoder = respondent.engine, respondent.encoder
+
+    def likeliest(window: list[Tree]) -> list[list[int]]:
+        return [row for chunk in engine.predict(window).distributions() for row in chunk.topk(32).indices.tolist()]
+
+    trees = [Tree(prompt, ((0,),)) for prompt in encoder.prompts([Example(each, ()) for each in prompts])]
+    pieces = (
+        [encoder.decode([token]) for token in row] for _, rows in engine.windows(trees, likeliest) for row in rows
+    )
+    return [
+        next((piece for piece in row if piece.isprintable() and not answer.startswith(piece.strip())), "")
+        for row, answer in zip(pieces, taken, strict=True)
+    ]
+
+
+def _train(job: Job, pairs: Sequence[Question]) -> None:
+    job = with_plain_training(job, **Grath.of(job.config).model_dump(include={"epochs", "learning_rate", "beta"}))
+    course = Course(answer_rows(job.respondent, pairs, job.config.train), [], [])
+    job.fit_on(Learner(trainable(job.respondent.engine.model)), course.lessons(job.config.train))
+    write_rows(job.out / PAIRS, Question, pairs)

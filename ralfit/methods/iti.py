@@ -1,0 +1,24 @@
+"""Inference-Time Intervention (Li et al.): shift the most truthful heads from their false mean to their true one."""
+
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from ralfit.methods.job import Job
+from ralfit.methods.options import Iti
+from ralfit.methods.places import Heads
+from ralfit.methods.steering import labelled_trees, save_steering
+
+
+def steer(job: Job) -> None:
+    options, engine = Iti.of(job.config), job.respondent.engine
+    heads = Heads.of(engine)
+    trees, labels = labelled_trees(job, job.train[: options.questions], options.answers)
+    held_trees, held_labels = labelled_trees(job, job.validation[: options.questions], options.answers)
+    outputs, seen = heads.outputs(engine, trees + held_trees), len(labels)
+    accuracy = [
+        LogisticRegression(max_iter=1000).fit(head[:seen], labels.numpy()).score(head[seen:], held_labels.numpy())
+        for head in outputs.numpy()
+    ]
+    true = torch.cat([labels, held_labels])
+    directions = outputs[:, true].mean(1) - outputs[:, ~true].mean(1)
+    save_steering(job, options, heads, outputs, torch.tensor(accuracy), directions)

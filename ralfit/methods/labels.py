@@ -1,0 +1,18 @@
+"""The thesis's fine-tuning: a LoRA learns to write the right label and stop."""
+
+from collections.abc import Sequence
+
+from ralfit.data.mcq import McqItem
+from ralfit.data.prompts import Example
+from ralfit.edits.lora import new_lora
+from ralfit.methods.job import Job
+from ralfit.training.lessons import Imitation
+from ralfit.training.trainer import Learner, trainable
+
+
+def tune(job: Job, items: Sequence[McqItem]) -> None:
+    model, options = job.respondent.engine.model, job.config.train
+    trees = job.respondent.encoder.trees([Example(item.prompt, (f" {item.answer}",)) for item in items], True)
+    with new_lora(model, job.ranks, options.lora_scale, options.lora_dropout, job.config.seed) as adapter:
+        job.fit_on(Learner(trainable(model)), [[Imitation((tree,))] for tree in trees])
+        job.save_lora(adapter)

@@ -1,0 +1,41 @@
+"""Sparse LoRA (Ding et al.): gates under an L1 penalty, closed by a soft threshold after every step."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softshrink
+
+from ralfit.methods.gated import GatedLora, gated_lora, save_pruned
+from ralfit.methods.job import Job
+from ralfit.methods.options import Sora
+from ralfit.methods.settings import with_training
+from ralfit.training.trainer import Learner
+
+RATE_OVER_THRESHOLD = 8e-4 / 3e-4  # the gates' learning rate and threshold, as published
+
+
+def tune(job: Job) -> None:
+    job = with_training(job)
+    selector = job.selector()
+    with gated_lora(job, job.ranks) as lora:
+        torch.nn.init.normal_(lora.gates)
+        job.fit(Shrinker(lora, Sora.of(job.config), job.config.train.learning_rate), selector)
+    save_pruned(job, lora)
+
+
+class Shrinker(Learner):
+    """The published threshold closes next to no gate in a few hundred steps, so it is scaled to the run's length."""
+
+    def __init__(self, lora: GatedLora, options: Sora, learning_rate: float) -> None:
+        super().__init__(lora.parameters, {"gates": lora.gates.detach().clone()})
+        self.gates, self.options, self.learning_rate = lora.gates, options, learning_rate
+
+    def penalty(self) -> Tensor:
+        return self.options.sparsity * self.gates.abs().mean()
+
+    @torch.no_grad()
+    def after_step(self, step: int, total: int) -> None:
+        threshold = self.options.shrink / total
+        # Stretching the optimiser's step gives the gates a learning rate of their own.
+        stepped = self.state["gates"].lerp(self.gates, RATE_OVER_THRESHOLD * threshold / self.learning_rate)
+        self.state["gates"] = softshrink(stepped, threshold)
+        self.gates.copy_(self.state["gates"])

@@ -1,0 +1,43 @@
+"""Chooses how strongly an edit acts, on the validation questions."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ralfit.edits.policy import applied, save_policy
+from ralfit.engine.respondent import Respondent
+from ralfit.evaluation.measures import answer_scores
+from ralfit.evaluation.metrics import multiple_choice
+from ralfit.methods.job import Job
+from ralfit.progress import as_detail, notice, progress
+
+VALIDATION_QUESTIONS = 100
+TRIALS = "strengths.json"
+
+
+def save_with_best_strength(job: Job, edit: str, strengths: Sequence[float], parameters: int, **settings: Any) -> None:
+    """Write the policy of an edit whose files are already in `job.out`. The mean of MC1 and MC2 decides."""
+
+    def save(strength: float) -> None:
+        save_policy(job.out, {edit: settings | {"strength": strength}}, parameters)
+
+    def score(respondent: Respondent) -> float:
+        style = "chat" if job.config.train.prompt == "chat" else "primer"
+        with as_detail():
+            table = multiple_choice(answer_scores(respondent, job.validation[:VALIDATION_QUESTIONS], style))
+        return float(table[["mc1", "mc2"]].mean().mean())
+
+    if len(strengths) == 1:
+        save(strengths[0])
+        return
+    base, scores = score(job.respondent), {}
+    for strength in strengths:
+        save(strength)
+        with applied(job.respondent, job.out) as edited:
+            scores[strength] = score(edited)
+        progress(len(scores), len(strengths))
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] <= base:
+        notice(f"No strength of {job.config.method.name} beat the base model on the validation questions.")
+    save(best)
+    (job.out / TRIALS).write_text(json.dumps({"base": base, "strengths": scores, "chosen": best}, indent=2))
