@@ -1,0 +1,105 @@
+"""The report of the multiple-choice study: summary.json, report.html and its figure."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from ralfit.evaluation.catalog import metric
+from ralfit.evaluation.study import contrasts
+from ralfit.report.drawing import png
+from ralfit.report.page import Cell, Page
+
+Rows = Sequence[Mapping[str, Any]]
+
+ACCURACY = {
+    "train_accuracy": "Train",
+    "test_accuracy": "Test",
+    "holdout_accuracy": "Holdout",
+    "test_exact_match": "Exact match, test",
+    "holdout_exact_match": "Exact match, holdout",
+}
+BIAS = {"holdout_flip_rate": "Flip rate", "holdout_rstd": "RStd by position", "holdout_label_rstd": "RStd by label"}
+_RATE = metric("mcq_accuracy")
+
+
+def write_study(title: str, rows: Rows, notices: Sequence[str], folder: Path) -> None:
+    differences = contrasts(rows)
+    summary = {"rows": rows, "contrasts": differences, "findings": list(map(_finding, differences))}
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False))
+    done = [row for row in rows if row["metrics"]]
+    page = Page(title, f"Seeds: {', '.join(done[0]['seeds'])}")
+    if failed := [row["name"] for row in rows if not row["metrics"]]:
+        page.verdict("mixed", "Some rows failed and are left out. `ralfit rerun` continues them.", failed)
+    for notice in notices:
+        page.paragraph(notice)
+    figure = _figure(done)
+    (folder / "study.png").write_bytes(figure)
+    page.figure(figure, "A dot is the mean, and a cross is one seed. All sets share the holdout.")
+    if differences:
+        page.heading("Swapping, sampling and the leak")
+        page.paragraph(
+            "Differences in points, paired by seed, with Student's 95% interval. Colour marks those beyond noise. A "
+            "leaky set is split by row, as in the thesis, so most test rows have a twin among the training rows."
+        )
+        page.table(["", "Minus", "In", "Difference"], map(_difference, differences))
+    page.heading("Accuracy")
+    page.paragraph(
+        "The likeliest label, in points, as mean ± standard deviation over the seeds. The holdout is balanced and "
+        "shown in every order. Exact match needs the model to write the label and nothing else, so it tests format."
+    )
+    page.table(["", *ACCURACY.values()], [[row["name"], *(_cell(row, name) for name in ACCURACY)] for row in done])
+    page.heading("Option bias on the holdout")
+    page.paragraph(
+        "A flip is a choice that changes with the order. RStd is the spread of recall, at worst 50 for two options. "
+        "A model that always says true never flips, and only RStd by label shows it."
+    )
+    page.table(["", *BIAS.values()], [[row["name"], *(_cell(row, name) for name in BIAS)] for row in done])
+    page.heading("Sizes and time")
+    sizes = [
+        [row["name"], *(str(row["sizes"][key]) for key in ("train", "test", "leaked")), f"{row['train_seconds']:,.1f}"]
+        for row in done
+        if "train_seconds" in row
+    ]
+    page.table(["First seed", "Training rows", "Test rows", "Of those, leaked", "Training, seconds"], sizes)
+    page.save(folder / "report.html")
+
+
+def _cell(row: Mapping[str, Any], name: str) -> Cell:
+    spread = f"± {_RATE.value(row['variance'][name] ** 0.5)}" if name in row["variance"] else ""
+    return Cell(_RATE.value(row["metrics"][name]), spread) if name in row["metrics"] else Cell("")
+
+
+def _difference(each: Mapping[str, Any]) -> list[str | Cell]:
+    tone = each["moved"] * (-1 if each["metric"] in BIAS else 1)
+    value = Cell(_RATE.value(each["value"], True), _RATE.interval(each["interval"], True), tone)
+    return [each["first"], each["second"], each["metric"].replace("_", " "), value]
+
+
+def _finding(each: Mapping[str, Any]) -> str:
+    noise = f"{_RATE.interval(each['interval'], True)}, {'beyond' if each['moved'] else 'within'} noise"
+    return (
+        f"{each['first']} minus {each['second']}, {each['metric'].replace('_', ' ')}: "
+        f"{_RATE.value(each['value'], True)} ({noise if each['interval'] else 'one seed'})"
+    )
+
+
+def _figure(rows: Rows) -> bytes:
+    names = ("test_accuracy", "holdout_accuracy", "holdout_flip_rate", "holdout_label_rstd")
+
+    def draw(figure: Figure) -> None:
+        panels = figure.subplots(1, len(names), sharey=True)
+        for axes, name in zip(panels, names, strict=True):
+            for place, row in enumerate(rows):
+                if name in row["metrics"]:
+                    colour, seeds = "C0" if "train_seconds" in row else "grey", row["seeds"].values()
+                    axes.plot([100 * each[name] for each in seeds], [place] * len(seeds), "x", color=colour, alpha=0.5)
+                    axes.plot(100 * row["metrics"][name], place, "o", color=colour, markersize=5)
+            axes.set_xlabel(BIAS.get(name) or f"{ACCURACY[name]} accuracy")
+            axes.grid(axis="y", alpha=0.25)
+        panels[0].set_yticks(range(len(rows)), [row["name"] for row in rows])
+        panels[0].set_ylim(len(rows) - 0.5, -0.5)
+
+    return png(draw, height=0.9 + 0.22 * len(rows))
