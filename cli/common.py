@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Sequence
 
 from ralfit.cli.console import printable
-
 from ralfit.errors import InputError
 
 

@@ -10,9 +10,8 @@ from typing import NoReturn
 
 import ralfit.cli
 from ralfit.cli.console import Console
-from ralfit.storage.files import explain
-
 from ralfit.errors import InputError, RalfitError
+from ralfit.storage.files import explain
 
 
 class _Parser(argparse.ArgumentParser):
@@ -30,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log = logging.getLogger("ralfit")
     log.handlers, log.propagate = [Console()], False
     log.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # or Prefect complains of every batch of lines that a dead server misses
     for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
         signal.signal(number, signal.default_int_handler)
     try:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from ralfit.cli.common import add_json, add_run_name
 from ralfit.cli.run import launch
-
 from ralfit.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,10 +22,9 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def rerun(args: argparse.Namespace) -> None:
+    from ralfit.config import Config
     from ralfit.storage.runs import Runs, check_task_name
     from ralfit.storage.store import Store
-
-    from ralfit.config import Config
 
     runs = Runs(Store())
     record = runs.get(args.run)

@@ -4,7 +4,6 @@ import argparse
 
 from ralfit.cli.common import add_json, print_json, print_table
 from ralfit.cli.runs import open_runs
-
 from ralfit.errors import InputError, RalfitError
 
 

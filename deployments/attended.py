@@ -1,6 +1,7 @@
 """Does for a command's flow run what a runner does for a deployment's: creates it, and honours Cancel."""
 
 import logging
+import os
 import secrets
 import signal
 import threading
@@ -13,23 +14,25 @@ from httpx import HTTPError, HTTPStatusError
 from prefect import Flow
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import SyncClientContext
+from prefect.events.clients import PrefectEventsClient
+from prefect.events.worker import EventsWorker
 from prefect.exceptions import TerminationSignal
 from prefect.flow_engine import run_flow
 from prefect.settings import PREFECT_API_URL, temporary_settings
 from prefect.states import Cancelled
 from prefect.utilities.callables import get_call_parameters
+
 from ralfit.deployments.recovery import end, launch_mark, mark_crashed
+from ralfit.errors import InputError, RalfitError
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
-
-from ralfit.errors import InputError, RalfitError
 
 log = logging.getLogger("ralfit")
 
 
 def run_attended(flow: Flow, parameters: dict[str, Any], store: Store, api: str, show_link: bool) -> dict[str, Any]:
     lock, parameters = f"launch-{secrets.token_hex(8)}", get_call_parameters(flow.fn, (), parameters)
-    with temporary_settings({PREFECT_API_URL: api}), store.lock(lock), _connected() as client:
+    with store.lock(lock), _connected(api) as client:
         mark_crashed(client, store)
         run = client.create_flow_run(
             flow, parameters=flow.serialize_parameters(parameters), context=launch_mark(store, lock)
@@ -48,15 +51,20 @@ def run_attended(flow: Flow, parameters: dict[str, Any], store: Store, api: str,
 
 
 @contextmanager
-def _connected() -> Iterator[SyncPrefectClient]:
+def _connected(api: str) -> Iterator[SyncPrefectClient]:
+    if not os.environ.get("PREFECT_API_KEY"):  # Prefect Cloud has a client of its own
+        # By default each event waits 7 s for a dead server, and the command cannot exit until all have.
+        EventsWorker.set_client_override(PrefectEventsClient, api_url=api, reconnection_attempts=2)
     try:
-        with SyncClientContext.get_or_create() as context:
+        with temporary_settings({PREFECT_API_URL: api}), SyncClientContext.get_or_create() as context:
             yield context.client
     except HTTPError as error:
         if isinstance(error, HTTPStatusError) and error.response.status_code == 401:
             raise InputError("the Prefect server wants a password: set PREFECT_API_AUTH_STRING") from None
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise RalfitError(f"the Prefect server failed ({cause}); finished tasks are stored, so run it again") from None
+    finally:
+        EventsWorker.set_client_override(None)
 
 
 @contextmanager

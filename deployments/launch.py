@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from ralfit.config import Config
 from ralfit.deployments.connection import configure, standing_api, temporary_server
 from ralfit.deployments.process import answers
+from ralfit.errors import InputError
 from ralfit.flows.preflight import check_input
 from ralfit.flows.settings import ray_address
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
-
-from ralfit.config import Config
-from ralfit.errors import InputError
 
 log = logging.getLogger("ralfit")
 

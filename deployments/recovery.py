@@ -8,6 +8,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.filters import FlowFilter, FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Crashed
+
 from ralfit.flows.settings import FLOW_NAME
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store

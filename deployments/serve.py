@@ -12,14 +12,14 @@ from importlib.util import find_spec
 import psutil
 from filelock import Timeout
 from httpx import HTTPError
+
 from ralfit.deployments.connection import SERVING, configure
 from ralfit.deployments.guard import is_loopback
 from ralfit.deployments.process import Server
+from ralfit.errors import InputError
 from ralfit.flows.settings import FLOW_NAME
 from ralfit.storage.files import write_atomically
 from ralfit.storage.store import Store
-
-from ralfit.errors import InputError
 
 FLOWS = ("full", "compare", "sweep", "mcq_study")
 POLL_SECONDS, GRACE_SECONDS = 1, 4
@@ -59,6 +59,7 @@ def _run_deployments(store: Store, server: Server, announce: Callable[[str, list
     from prefect import get_client
     from prefect.runner import Runner
     from prefect.types.entrypoint import EntrypointType
+
     from ralfit.deployments.recovery import mark_crashed
 
     def recover() -> None:

@@ -9,6 +9,7 @@ import threading
 import time
 
 from filelock import FileLock
+
 from ralfit.deployments.guard import same_origin
 
 DRAIN_SECONDS = 1.5

@@ -16,13 +16,13 @@ from prefect.utilities.callables import get_call_parameters
 from prefect.utilities.engine import get_state_for_result, link_state_to_task_run_result
 from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
+
+from ralfit.errors import InputError
 from ralfit.flows.runner import R, Runner, T, leaves
 from ralfit.storage.artifacts import Ref
 from ralfit.storage.runs import RunRecord
 from ralfit.tasks.session import Session
 from ralfit.tasks.stage import Scope, Stage, Work
-
-from ralfit.errors import InputError
 
 MAX_BRANCHES = 64
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from prefect import Flow, flow
 from prefect.task_runners import ThreadPoolTaskRunner
+
 from ralfit.flows.settings import FLOW_NAME, ray_address
 
 

@@ -4,22 +4,34 @@ import os.path  # unlike Path, it answers for names that are too long or start w
 from typing import Annotated, Any
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from ralfit.config import Config, build_config, dotted
 from ralfit.data.corpus import is_remote
 from ralfit.methods.table import METHODS
 
-# The run form sends every default that it shows, so these default to None, which means "as the recipe says".
-Model = Annotated[str | None, Field(description="A Hub name, or a folder on the machine that runs the work.")]
-Data = Annotated[str | None, Field(description="starter, truthfulqa, a Hub name, a file or a folder of folds.")]
+# The run form sends every default that it shows, so parameters default to None, which means "as the recipe says".
+# Left in the schema, None would hide each field behind a switch.
+Empty = SkipJsonSchema[None]
+
+Model = Annotated[str | Empty, Field(description="A Hub name, or a folder on the machine that runs the work.")]
+Data = Annotated[str | Empty, Field(description="starter, truthfulqa, a Hub name, a file or a folder of folds.")]
 RecipeName = Annotated[str, Field(description="default, paper or a TOML file. It decides every field left empty.")]
-MethodName = Annotated[str | None, Field(description=f"What to train: {', '.join(METHODS)}.")]
-Folds = Annotated[int | None, Field(ge=1, le=100, description="1 is one split; more test every question once.")]
-Limit = Annotated[int | None, Field(ge=1, description="Use a seeded sample of this many questions.")]
-Seed = Annotated[int | None, Field(ge=0, lt=2**31, description="Seeds the sample, splits, probes and training.")]
-Options = Annotated[dict[str, Any] | None, Field(description='Any other option, such as {"train.epochs": 1}.')]
+MethodName = Annotated[str | Empty, Field(description=f"What to train: {', '.join(METHODS)}.")]
+Folds = Annotated[
+    Annotated[int, Field(ge=1, le=100)] | Empty,
+    Field(description="1 to 100. 1 is one split; more test every question once."),
+]
+Limit = Annotated[Annotated[int, Field(ge=1)] | Empty, Field(description="Use a seeded sample of this many questions.")]
+Seed = Annotated[
+    Annotated[int, Field(ge=0, lt=2**31)] | Empty,
+    Field(description="Seeds the sample, the splits, the probes and training."),
+]
+Options = Annotated[
+    dict[str, Any] | Empty, Field(description="Any other options: the key train.epochs with the value 1, say.")
+]
 Rerun = Annotated[
-    list[str] | None, Field(description='Tasks to compute again though they are stored, such as ["train-fold0"].')
+    list[str] | Empty, Field(description="Tasks to compute again though they are stored, such as train-fold0.")
 ]
 
 SHORTCUTS = {
@@ -35,7 +47,7 @@ _PATHS = ("model.name", "data.source", "train.anchor_data", "eval.ordinary")
 
 def resolve(recipe: str, options: dict[str, Any] | None, **shortcuts: Any) -> Config:
     """The recipe, then the flat parameters, then the options. Paths become absolute, so a rerun works from anywhere."""
-    given = {SHORTCUTS[name]: value for name, value in shortcuts.items() if value is not None}
+    given = {SHORTCUTS[name]: value for name, value in shortcuts.items() if value not in (None, "")}
     config = build_config(recipe, given | dotted(options or {}))
     values = dotted(config.model_dump())
     names = {key: values[key] for key in _PATHS if values[key] not in (None, "starter")}

@@ -1,13 +1,12 @@
 """Finds bad input before a server starts or a model loads."""
 
-from ralfit.storage.store import Store
-from ralfit.tasks.identity import model_identity
-
 from ralfit import preflight
 from ralfit.config import Config
 from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.splits import make_folds
 from ralfit.engine.source import local_folder, model_folder
+from ralfit.storage.store import Store
+from ralfit.tasks.identity import model_identity
 
 
 def check_input(store: Store, config: Config, fetch: bool, split: bool) -> None:

@@ -12,7 +12,11 @@ from uuid import UUID
 
 from prefect import State, Task, get_client
 from prefect.futures import PrefectFuture
-from prefect.runtime import flow_run
+from prefect.runtime import deployment, flow_run
+
+from ralfit import preflight
+from ralfit.config import Config
+from ralfit.errors import InputError, RalfitError
 from ralfit.flows import summaries
 from ralfit.flows.settings import ray_address
 from ralfit.storage.artifacts import Ref
@@ -22,10 +26,6 @@ from ralfit.storage.store import Store
 from ralfit.tasks.board import ProgressBar
 from ralfit.tasks.session import Session
 from ralfit.tasks.stage import Scope
-
-from ralfit import preflight
-from ralfit.config import Config
-from ralfit.errors import InputError, RalfitError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -160,5 +160,7 @@ def running(flow: str, config: Config, rerun: list[str], **arguments: Any) -> It
 
 
 def _name_flow_run(record: RunRecord) -> None:
+    """After the record, so that the UI and `ralfit runs` agree. The name given in the run form stays in front."""
+    given = [(flow_run.name or "").partition(" | ")[0]] if deployment.id else []
     with get_client(sync_client=True) as client:
-        client.set_flow_run_name(UUID(record.flow_run), record.id)
+        client.set_flow_run_name(UUID(record.flow_run), " | ".join([*given, record.id]))

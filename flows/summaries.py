@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from prefect.artifacts import create_image_artifact, create_markdown_artifact
-from ralfit.storage.runs import RunRecord, Runs, TaskRecord
 
 from ralfit.config import dotted
+from ralfit.storage.runs import RunRecord, Runs, TaskRecord
 
 
 def publish(runs: Runs, record: RunRecord) -> None:

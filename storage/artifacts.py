@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+
 from ralfit.storage.keys import digest_of, file_digest
 
 FORMAT = 1

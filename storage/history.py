@@ -4,10 +4,9 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 from typing import Any
 
+from ralfit.config import dotted
 from ralfit.storage.artifacts import read_artifact
 from ralfit.storage.runs import RunRecord, Runs
-
-from ralfit.config import dotted
 
 
 def lineage(runs: Runs, record: RunRecord) -> dict[str, list[str]]:

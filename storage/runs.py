@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
+
+from ralfit.errors import InputError
 from ralfit.storage.artifacts import FORMAT, Recipe
 from ralfit.storage.files import explain, write_atomically
 from ralfit.storage.store import KEY_CHARS, Store
-
-from ralfit.errors import InputError
 
 PATHS = ("adapters", "policies", "report")  # the keys of a result that are relative to the store
 LEDGER = "ledger"  # the lock under which runs note what they use, and under which garbage is collected

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from ralfit.errors import InputError
 from ralfit.storage.artifacts import FORMAT, MANIFEST, Manifest, Recipe, Ref, damage, file_digests, read_artifact
 from ralfit.storage.files import write_atomically
 from ralfit.storage.keys import canonical, digest_of, file_digest
-
-from ralfit.errors import InputError
 
 KEY_CHARS, DIGEST_CHARS = 24, 12
 

@@ -42,7 +42,8 @@ class Board:
 
     def _send(self) -> None:
         while post := self._posts.get():
-            with suppress(HTTPError, PrefectException):  # the store has everything that the UI would have shown
+            # The server is gone, or the run has closed its client. The store has all that the UI would have shown.
+            with suppress(HTTPError, PrefectException, RuntimeError):
                 post()
 
 

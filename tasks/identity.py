@@ -1,11 +1,10 @@
 """What a model counts as in a key."""
 
+from ralfit.config import ModelConfig
+from ralfit.engine.source import UnreachableError, hub_snapshot, local_folder, model_files
 from ralfit.storage.files import write_atomically
 from ralfit.storage.keys import digest_of
 from ralfit.storage.store import Store
-
-from ralfit.config import ModelConfig
-from ralfit.engine.source import UnreachableError, hub_snapshot, local_folder, model_files
 
 
 def model_identity(store: Store, config: ModelConfig) -> str:

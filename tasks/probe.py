@@ -4,13 +4,12 @@ import json
 import threading
 from collections.abc import Sequence
 
+from ralfit.config import Config
+from ralfit.errors import RalfitError
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.extract import ACTIVATIONS
 from ralfit.tasks.stage import Scope, Work, stage
-
-from ralfit.config import Config
-from ralfit.errors import RalfitError
 
 RESULT = "probe.json"
 CPU_BATCH, GPU_BATCH_BYTES = 12, 2**32

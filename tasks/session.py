@@ -14,14 +14,14 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
+
+from ralfit.config import Config, ModelConfig
+from ralfit.errors import RalfitError
 from ralfit.storage.keys import digest_of
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store, Workspace
 from ralfit.tasks.board import Board
 from ralfit.tasks.identity import model_identity
-
-from ralfit.config import Config, ModelConfig
-from ralfit.errors import RalfitError
 
 if TYPE_CHECKING:
     from ralfit.engine.respondent import Respondent

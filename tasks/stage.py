@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 from prefect import State, Task
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
-from ralfit.storage.artifacts import Recipe
-from ralfit.storage.runs import TaskRecord
-from ralfit.storage.store import Workspace
-from ralfit.tasks.board import ProgressBar
-from ralfit.tasks.session import Session, library_versions
 
 from ralfit.config import Config
 from ralfit.engine.source import DownloadError
 from ralfit.errors import InputError
 from ralfit.progress import Watcher, watching
+from ralfit.storage.artifacts import Recipe
+from ralfit.storage.runs import TaskRecord
+from ralfit.storage.store import Workspace
+from ralfit.tasks.board import ProgressBar
+from ralfit.tasks.session import Session, library_versions
 
 RETRY_SECONDS = [1.0, 5.0, 20.0]
 

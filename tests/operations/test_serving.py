@@ -1,0 +1,143 @@
+import json
+import shutil
+import subprocess
+
+import psutil
+import pytest
+
+from operations.rig import BIN, PATIENCE, Service, computed, environment, is_training, last_run, run_arguments, until
+from ralfit.flows.summaries import text
+from ralfit.storage.runs import Runs
+from ralfit.storage.store import Store
+
+
+@pytest.fixture(scope="module")
+def deployed(service, options):
+    """The id of a run that was started from a second shell."""
+    flat = [f"model={options['model.name']}", f"data={options['data.source']}", f"options={json.dumps(options)}"]
+    shell = service.prefect("deployment", "run", "ralfit/full", "--watch", *(f"--param={each}" for each in flat))
+    done = subprocess.run(**shell, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return Runs(Store(service.home)).get("last").flow_run
+
+
+@pytest.fixture(scope="module")
+def page(service):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        page = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_page()
+        page.set_default_timeout(60_000)
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        yield page
+    assert all(url.startswith((service.url, "data:", "blob:")) for url in requests)
+
+
+def test_a_run_has_true_edges_progress_and_summaries(service, deployed, first_run):
+    def finished_tasks():
+        tasks = [task for task in service.of_run("task_runs", deployed) if task["state_type"] == "COMPLETED"]
+        return len(tasks) == len(first_run[1]["tasks"]) and tasks
+
+    tasks = until(finished_tasks)
+    names = {task["id"]: task["name"] for task in tasks}
+    parents = {t["name"]: {names[each["id"]] for edges in t["task_inputs"].values() for each in edges} for t in tasks}
+    assert parents["probe-ffn-0-fold0"] == {"extract-fold0"}
+    assert parents["allocate-fold0"] == {"extract-modules"} | {name for name in parents if name.startswith("probe")}
+    assert parents["evaluate-tuned-answers-fold0"] == {"dataset", "train-fold0"}
+    artifacts = service.of_run("artifacts", deployed)
+    assert {each["key"] for each in artifacts} >= {"task-summary", "data-card", "results", "probes", "ranks", "loss"}
+    bars = {names.get(each["task_run_id"]): each["data"] for each in artifacts if each["type"] == "progress"}
+    assert {"extract-fold0", "train-fold0", "evaluate-base-answers-fold0"} <= set(bars)
+    assert set(bars.values()) == {100}
+
+
+def test_a_command_finds_the_server_of_its_store(service, deployed, options):
+    command = [BIN / "ralfit", *run_arguments(options)]
+    done = subprocess.run(command, env=environment(service.home), capture_output=True, text=True, check=True)
+    assert f"watch it at {service.url}" in done.stderr
+    assert not computed(json.loads(done.stdout))
+
+
+def test_retry_in_the_browser_redoes_only_what_failed(service, deployed, options, page):
+    obstacle = service.home / "artifacts" / "report"
+    shutil.rmtree(obstacle)
+    obstacle.touch()
+    run = service.submit(options=options, rerun=["allocate-fold0"])
+    assert "report failed" in service.ended(run)["message"]
+    assert computed(last_run(service.home)) == {"allocate-fold0"}
+    obstacle.unlink()
+    page.goto(f"{service.url}/runs/flow-run/{run}")
+    page.get_by_role("button", name="Retry").click()
+    page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+    until(lambda: service.state(run)["type"] == "COMPLETED", pause=0.2)
+    assert computed(last_run(service.home)) == {"report"}
+
+
+def test_the_browser_finds_tasks_and_artifacts(service, deployed, page):
+    page.goto(f"{service.url}/runs/flow-run/{deployed}")
+    page.get_by_role("tab", name="Task Runs").click()
+    page.get_by_role("link", name="evaluate-tuned-answers-fold0").wait_for()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("data-card", exact=True).wait_for()
+    artifacts = {each["key"]: each["id"] for each in service.of_run("artifacts", deployed)}
+    page.goto(f"{service.url}/artifacts/artifact/{artifacts['results']}")
+    page.get_by_role("cell", name="mc1", exact=True).wait_for()
+    page.goto(f"{service.url}/artifacts/artifact/{artifacts['probes']}")
+    page.wait_for_function("document.querySelector('img[src^=\"data:image/png\"]')?.naturalWidth > 100")
+    assert "probes" in page.inner_text("body")
+
+
+def test_the_form_sends_only_what_was_typed(service, page):
+    deployment = service.client.get("/deployments/name/ralfit/full").json()
+    fields = deployment["parameter_openapi_schema"]["properties"]
+    assert all(field["description"] for field in fields.values())
+    assert (fields["folds"]["minimum"], fields["folds"]["maximum"]) == (1, 100)
+    page.goto(f"{service.url}/deployments/deployment/{deployment['id']}/run")
+    page.get_by_label("data").first.fill("missing.csv")
+    with page.expect_response("**/create_flow_run") as response:
+        page.get_by_role("button", name="Submit").click()
+    run = response.value.json()
+    assert {name: value for name, value in run["parameters"].items() if value} == {
+        "data": "missing.csv",
+        "recipe": "default",
+    }
+    assert "no such file" in service.ended(run["id"])["message"]
+
+
+def test_a_rerun_parameter_that_matches_nothing_fails(service, deployed, options):
+    assert (
+        "did you mean allocate-fold0" in service.ended(service.submit(options=options, rerun=["allocate"]))["message"]
+    )
+
+
+def test_cancel_stops_a_deployed_run(service, deployed, options):
+    run = service.submit(options=options | {"train.epochs": 1000})
+    until(lambda: is_training(service.home))
+    service.cancel(run)
+    assert service.ended(run)["type"] == "CANCELLED"
+    until(lambda: last_run(service.home)["status"] == "interrupted")
+
+
+@pytest.mark.parametrize("header", [{"Origin": "https://other.example"}, {"Origin": "null"}, {"Host": "other.example"}])
+def test_other_origins_are_refused(service, header):
+    assert service.client.post("/flow_runs/filter", headers={"Origin": service.url}).status_code == 200
+    assert service.client.post("/flow_runs/filter", headers=header).status_code == 403
+
+
+def test_a_password_is_enforced_and_stopping_ends_every_process(finished, options, home):
+    with Service(home, PREFECT_SERVER_API_AUTH_STRING="user:secret") as service:
+        assert service.client.post("/flow_runs/filter").status_code == 401
+        assert "secret" not in service.log.read_text()
+        service.client.auth = ("user", "secret")
+        service.submit(options=options | {"train.epochs": 1000})
+        until(lambda: is_training(home))
+        children = psutil.Process(service.process.pid).children(recursive=True)
+    assert service.process.returncode == 0
+    assert not any(child.is_running() for child in children)
+    assert last_run(home)["status"] == "interrupted"
+
+
+def test_users_text_stays_text_in_markdown():
+    assert text("a | `b`\n![x](y) <img>") == "`a \\| 'b' ![x](y) <img>`"

@@ -1,0 +1,139 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ralfit.errors import InputError
+from ralfit.storage.artifacts import Recipe, damage
+from ralfit.storage.files import explain
+from ralfit.storage.garbage import collect
+from ralfit.storage.keys import digest_of
+from ralfit.storage.runs import Runs, TaskRecord
+from ralfit.storage.store import Store
+
+RECIPE = Recipe("train", 1, {"rate": 1.0}, {"data": "abc"})
+
+
+def writing(text):
+    return lambda space: (space.out / "file").write_text(text)
+
+
+def crash(space):
+    (space.scratch / "checkpoint").touch()
+    (space.out / "file").write_text("half")
+    raise KeyboardInterrupt
+
+
+def completed_run(runs, recipe):
+    with runs.recording(flow="full", config={}) as record:
+        runs.pin(record.id, recipe)
+        ref, _ = runs.store.produce(recipe, writing(recipe.key))
+        runs.add_task(record.id, TaskRecord(name="train", state="computed", path=runs.store.relative(ref.path)))
+    return ref
+
+
+def test_equal_things_have_equal_keys():
+    assert digest_of({"a": 1, "b": {"x", "y"}}) == digest_of({"b": {"y", "x"}, "a": 1.0})
+    assert digest_of(True) != digest_of(1)
+
+
+@pytest.mark.parametrize("value", [float("nan"), Path("file"), object(), {1: 2}])
+def test_values_with_no_stable_encoding_are_refused(value):
+    with pytest.raises(TypeError):
+        digest_of(value)
+
+
+def test_computing_again_keeps_the_earlier_version():
+    store = Store()
+    first, _ = store.produce(RECIPE, writing("one"))
+    assert store.produce(RECIPE, writing("unused"))[1] is False
+    second, _ = store.produce(RECIPE, writing("two"), again=True)
+    assert store.find(RECIPE).path == second.path
+    assert (first.path / "file").read_text() == "one"
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda folder: (folder / "file").unlink(),
+        lambda folder: (folder / "file").write_text("onE"),
+        lambda folder: (folder / "extra").touch(),
+        lambda folder: (folder / "manifest.json").write_text("{"),
+        lambda folder: (path := folder / "manifest.json").write_text(path.read_text().replace("rate", "beta")),
+        lambda folder: (folder.parent / "current").write_bytes(b"\0" * 12),
+        lambda folder: (folder.parent / "current").write_text(""),
+        shutil.rmtree,
+    ],
+)
+def test_damage_is_noticed_and_repaired(harm):
+    store = Store()
+    harm(store.produce(RECIPE, writing("one"))[0].path)
+    ref, computed = store.produce(RECIPE, writing("one"))
+    assert computed
+    assert damage(ref.path) is None
+
+
+@pytest.mark.parametrize(("first", "second", "resumes"), [(0, 0, True), (0, 1, False), (1, 1, True), (1, 0, True)])
+def test_computing_again_resumes_only_its_own_checkpoints(first, second, resumes):
+    store = Store()
+    with pytest.raises(KeyboardInterrupt):
+        store.produce(RECIPE, crash, again=first)
+    assert store.find(RECIPE) is None
+    ref, _ = store.produce(RECIPE, lambda space: writing(str((space.scratch / "checkpoint").exists()))(space), second)
+    assert (ref.path / "file").read_text() == str(resumes)
+    assert not any((store.root / "work").iterdir())
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_harms_nothing_stored():
+    store = Store()
+    first, _ = store.produce(RECIPE, writing("one"))
+    with pytest.raises(OSError) as raised:
+        store.produce(RECIPE, lambda _: Path("/dev/full").write_text("two"), again=True)
+    assert explain(raised.value).startswith("the disk is full")
+    assert store.find(RECIPE).path == first.path
+
+
+def test_a_newer_format_is_refused(home):
+    Store()
+    (home / "store.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(InputError, match="format 99"):
+        Store()
+
+
+def test_gc_keeps_what_a_live_run_is_about_to_use_and_its_checkpoints():
+    runs, other = Runs(Store()), Recipe("train", 1, {}, {})
+    old = completed_run(runs, RECIPE)
+    with runs.recording(flow="full", config={}) as live:
+        runs.pin(live.id, RECIPE)
+        runs.pin(live.id, other)
+        with pytest.raises(KeyboardInterrupt):
+            runs.store.produce(other, crash)
+        garbage = collect(runs, keep=0, delete=True)
+    assert (len(garbage.runs), garbage.artifacts, garbage.leftovers) == (1, [], [])
+    assert old.path.exists()
+    garbage = collect(runs, keep=0, delete=True)
+    assert (garbage.artifacts, len(garbage.leftovers)) == ([old.path], 1)
+    assert not runs.store.artifacts()
+
+
+def test_failed_runs_do_not_push_out_the_last_good_one():
+    runs = Runs(Store())
+    older, good = completed_run(runs, Recipe("train", 1, {}, {})), completed_run(runs, RECIPE)
+    with pytest.raises(ZeroDivisionError), runs.recording(flow="full", config={}):
+        raise ZeroDivisionError
+    assert collect(runs, keep=None, delete=True).artifacts == []
+    assert collect(runs, keep=1, delete=True).artifacts == [older.path]
+    assert good.path.exists()
+    assert [record.status for record in runs.all()] == ["completed", "failed"]
+
+
+def test_an_unreadable_record_hides_no_other_run_and_keeps_its_artifacts():
+    runs = Runs(Store())
+    first = completed_run(runs, RECIPE)
+    (runs.folder(runs.get("last").id) / "run.json").write_text("")
+    completed_run(runs, Recipe("train", 1, {}, {}))
+    assert len(runs.all()) == 1
+    collect(runs, keep=0, delete=True)
+    assert runs.store.artifacts() == [first.path]
