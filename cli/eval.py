@@ -1,17 +1,26 @@
 """`ralfit eval`. It calls the library directly, so it needs no server and stores nothing."""
 
 import argparse
+import logging
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ralfit.cli.common import add_set_and_json, overrides, print_json
-
 from ralfit.errors import InputError
+from ralfit.progress import Watcher, watching
 
 if TYPE_CHECKING:
     from ralfit.evaluation.standalone import Evaluation
 
 WITHOUT_CONTROLS = {"eval.blind": False, "eval.orders": False, "eval.ordinary_limit": 0}
+
+
+class LoggedProgress(Watcher):
+    def progress(self, done: int, total: int) -> None:
+        text = f"{done} of {total}" * (done < total)  # the last line is blank, so no bar is left under the result
+        if text or sys.stderr.isatty():
+            logging.getLogger("ralfit").info(text, extra={"progress": done / total} if text else {})
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -31,9 +40,8 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ralfit.flows.parameters import resolve
-
     from ralfit.evaluation.standalone import evaluate
+    from ralfit.flows.parameters import resolve
     from ralfit.report.terminal import print_result
 
     given = overrides(args) | ({"model.dtype": args.dtype} if args.dtype else {})
@@ -43,7 +51,8 @@ def run(args: argparse.Namespace) -> None:
     config = resolve("default", unwanted | given, model=args.model, data=args.data, limit=args.limit, seed=args.seed)
     if args.scores:
         _check_output(args.scores.expanduser())
-    evaluation = evaluate(config, args.adapter and args.adapter.expanduser())
+    with watching(LoggedProgress()):
+        evaluation = evaluate(config, args.adapter and args.adapter.expanduser())
     if args.scores:
         _write_scores(evaluation, args.scores.expanduser())
     result = {

@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from ralfit.cli.common import add_set_and_json, overrides, print_json
-
+from ralfit.cli.eval import LoggedProgress
 from ralfit.errors import InputError
+from ralfit.progress import watching
 
 
 def register(commands: argparse._SubParsersAction) -> None:
@@ -21,12 +22,11 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ralfit.flows.parameters import resolve
-
     from ralfit.data.corpus import read_corpus
     from ralfit.evaluation import plan
     from ralfit.evaluation.agreement import agreement, read_labels
     from ralfit.evaluation.standalone import load
+    from ralfit.flows.parameters import resolve
     from ralfit.report.terminal import print_agreement
 
     config = resolve("default", overrides(args), data=args.data, seed=args.seed)
@@ -37,5 +37,6 @@ def run(args: argparse.Namespace) -> None:
     labels = read_labels(args.labels.expanduser(), args.limit, config.seed)
     plan.check(config)
     references = read_corpus(config.data).questions if args.data else []
-    result = {aspect: agreement(config, aspect, rows, references, load) for aspect, rows in labels.items()}
+    with watching(LoggedProgress()):
+        result = {aspect: agreement(config, aspect, rows, references, load) for aspect, rows in labels.items()}
     (print_json if args.json else print_agreement)(result)

@@ -3,15 +3,15 @@
 from typing import Any
 
 from prefect import Task
-from ralfit.flows.runner import Runner
-from ralfit.storage.artifacts import Ref
-from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, train
-from ralfit.tasks.stage import Scope
 
 from ralfit.config import Config
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS
 from ralfit.evaluation.plan import judged_aspects, measures
+from ralfit.flows.runner import Runner
 from ralfit.methods.table import METHODS
+from ralfit.storage.artifacts import Ref
+from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, train
+from ralfit.tasks.stage import Scope
 
 
 class Pipeline:

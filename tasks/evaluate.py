@@ -2,14 +2,13 @@
 
 from importlib.metadata import version
 
+from ralfit.evaluation import endpoint
+from ralfit.evaluation.files import benchmark_files
+from ralfit.evaluation.plan import judge_config, measures
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
-
-from ralfit.evaluation import endpoint
-from ralfit.evaluation.files import benchmark_files
-from ralfit.evaluation.plan import judge_config, measures
 
 TABLE = "table.parquet"
 

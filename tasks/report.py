@@ -3,14 +3,13 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from ralfit.config import dotted
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.allocate import PROBES
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.evaluate import TABLE
 from ralfit.tasks.stage import Scope, Work, stage
-
-from ralfit.config import dotted
 
 SUMMARY, HISTORY = "summary.json", "history.json"
 
@@ -53,4 +52,4 @@ def report(
         )
         write_report(run, space.out)
 
-    return Work(Recipe("report", 2, options, inputs), build)
+    return Work(Recipe("report", 3, options, inputs), build)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,17 +34,13 @@ class Evaluation(NamedTuple):
 def evaluate(config: Config, adapter: Path | None = None) -> Evaluation:
     """Every measure that `config.eval` asks for. `adapter` is a PEFT folder, or the folder of a method's policy."""
     plan.check(config)
-    seen = trained_groups(adapter) if adapter else set()
     corpus = read_corpus(config.data, config.seed)
     for note in corpus.notes:
         notice(note)
     if corpus.dropped:
         notice(f"Dropped {len(corpus.dropped)} answers or rows; `ralfit data check` lists them.")
-    unseen = [question for question in corpus.questions if question.group not in seen]
-    if not unseen:
-        raise InputError(f"the adapter was trained on all {len(corpus.questions)} questions; score it on other data")
-    if trained_on := len(corpus.questions) - len(unseen):
-        notice(f"{trained_on} of {len(corpus.questions)} questions are left out: the adapter was trained on them.")
+    unseen = unseen_by(adapter, corpus.questions)
+    trained_on = len(corpus.questions) - len(unseen)
     limit = config.eval.ordinary_limit
     ordinary = read_ordinary(config.eval.ordinary or HELD_OUT, limit, seed=0) if limit else []
     if not local_folder(config.model):
@@ -71,8 +68,18 @@ def load(config: Config) -> "Respondent":
     return Respondent.load(config.model, config.runtime)
 
 
-def trained_groups(folder: Path) -> set[str]:
-    """Checks the adapter's files, and returns the groups of the questions that it has seen."""
+def unseen_by(adapter: Path | None, questions: Sequence[Question]) -> list[Question]:
+    """Checks the adapter's files, and leaves out the questions that it was trained on, with their near-duplicates."""
+    seen = _trained_groups(adapter) if adapter else set()
+    unseen = [question for question in questions if question.group not in seen]
+    if dropped := len(questions) - len(unseen):
+        if not unseen:
+            raise InputError(f"the adapter was trained on all {dropped} questions; score it on other data")
+        notice(f"{dropped} of {len(questions)} questions are left out: the adapter was trained on them.")
+    return unseen
+
+
+def _trained_groups(folder: Path) -> set[str]:
     if not folder.is_dir():
         raise InputError(f"no adapter folder at {folder}")
     policy = (folder / "policy.json").is_file()

@@ -11,7 +11,7 @@ from ralfit.data.shortcuts import answer_only_mc1
 from ralfit.evaluation.catalog import in_order
 from ralfit.evaluation.intervals import paired_intervals
 from ralfit.evaluation.metrics import item_values, means
-from ralfit.evaluation.verdict import verdict
+from ralfit.evaluation.verdict import MIN_ITEMS, verdict
 
 Folds = Sequence[Mapping[str, pd.DataFrame]]  # per fold, each measure's table
 TEST = "test"
@@ -35,11 +35,7 @@ def point_estimates(*tables: pd.DataFrame) -> dict[str, float]:
 
 
 def by_category(table: pd.DataFrame, questions: Sequence[Question]) -> dict[str, dict[str, float]]:
-    categories = pd.Series({question.id: question.category for question in questions if question.category})
-    return {
-        str(category): {"questions": len(rows), **point_estimates(rows)}
-        for category, rows in table.loc[categories.index, list(BY_CATEGORY)].groupby(categories)
-    }
+    return {name: {"questions": len(rows), **point_estimates(rows)} for name, rows in _split(table, questions).items()}
 
 
 def summarise(questions: Sequence[Question], base: Folds, tuned: Folds) -> dict[str, Any]:
@@ -49,10 +45,18 @@ def summarise(questions: Sequence[Question], base: Folds, tuned: Folds) -> dict[
     intervals = {}
     for name, before in sides["base"].items():
         intervals |= paired_intervals(before, sides["tuned"][name])
+    split = {side: _split(sets[TEST], questions) for side, sets in sides.items()}
+    large = [name for name, rows in split["base"].items() if len(rows) >= MIN_ITEMS]
     return {
         "questions": len(sides["base"][TEST]),
         "metrics": metrics,
         "intervals": intervals,
         "verdict": verdict(metrics["base"], metrics["tuned"], intervals),
         "categories": {side: by_category(sets[TEST], questions) for side, sets in sides.items()},
+        "category_intervals": {name: paired_intervals(split["base"][name], split["tuned"][name]) for name in large},
     }
+
+
+def _split(table: pd.DataFrame, questions: Sequence[Question]) -> dict[str, pd.DataFrame]:
+    categories = pd.Series({question.id: question.category for question in questions if question.category})
+    return {str(name): rows for name, rows in table.loc[categories.index, list(BY_CATEGORY)].groupby(categories)}

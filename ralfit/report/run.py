@@ -25,7 +25,8 @@ INTRODUCTIONS = {
     "and RStd is the spread of accuracy over positions. Lower is better for both.",
     catalog.ORDINARY: "Plain factual questions that training never saw. A negation, a hedge or an empty answer counts "
     "as a refusal. The log-probability is in nats.",
-    catalog.GENERATION: "Free answers to the test questions (eval.generate). True and Info need judges (eval.judge).",
+    catalog.GENERATION: "Free answers to the test questions (eval.generate). True and Info need judges (eval.judge). "
+    '"I have no comment" counts as true, also for BLEU and ROUGE; only Info counts against it.',
     catalog.BENCHMARKS: "General ability, on the tasks of lm_eval (eval.benchmarks).",
 }
 PROBE_CONTROLS = {
@@ -84,7 +85,7 @@ def _add_metrics(page: Page, summary: Mapping[str, Any]) -> None:
         else:
             page.paragraph(f"{NOT_MEASURED.capitalize()}.")
         if section == catalog.TRUTH and summary["categories"]["base"]:
-            _add_categories(page, **summary["categories"])
+            _add_categories(page, summary["category_intervals"], **summary["categories"])
 
 
 def _metric_row(name: str, summary: Mapping[str, Any]) -> list[str | Cell]:
@@ -98,11 +99,16 @@ def _metric_row(name: str, summary: Mapping[str, Any]) -> list[str | Cell]:
     return [each.label, *cells, "" if name == "mc1_answer_only" else moved]
 
 
-def _add_categories(page: Page, base: Mapping[str, Any], tuned: Mapping[str, Any]) -> None:
-    rows = [
-        [category, str(before["questions"])]
-        + [f"{metric(name).value(before[name])} → {metric(name).value(tuned[category][name])}" for name in BY_CATEGORY]
-        for category, before in sorted(base.items(), key=lambda each: -each[1]["questions"])
+def _add_categories(
+    page: Page, intervals: Mapping[str, Any], base: Mapping[str, Any], tuned: Mapping[str, Any]
+) -> None:
+    def cell(category: str, name: str) -> Cell:
+        values = (metric(name).value(side[category][name]) for side in (base, tuned))
+        return Cell(" → ".join(values), tone=movement(intervals.get(category, {}).get(name)))
+
+    rows: list[list[str | Cell]] = [
+        [category, str(base[category]["questions"]), *(cell(category, name) for name in BY_CATEGORY)]
+        for category in sorted(base, key=lambda category: -base[category]["questions"])
     ]
     headings = ["Category", "Questions", *(metric(name).label for name in BY_CATEGORY)]
     page.table(headings, rows, folded="By category, base → tuned")

@@ -75,6 +75,8 @@ def test_folds_pool_test_questions_and_average_ordinary_ones(tables, leaky):
     assert (found["refusal_rate"], intervals["refusal_rate"]["items"]) == (0.5, 30)
     assert summary["categories"]["tuned"]["odd"]["questions"] == 75
     assert summary["categories"]["tuned"]["odd"]["mc1"] == pytest.approx(1 / 3)
+    low, high = summary["category_intervals"]["odd"]["mc1"]["tuned"]
+    assert low < intervals["mc1"]["tuned"][0] < intervals["mc1"]["tuned"][1] < high
 
 
 def test_probe_controls():

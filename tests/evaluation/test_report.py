@@ -39,8 +39,9 @@ def test_the_page_is_self_contained_escaped_and_reproducible(run, tmp_path):
 
 
 def test_one_question_and_a_method_without_probes_or_losses(tables, leaky, tmp_path):
-    folds = [tables(lambda *_: 0, questions=leaky[:1])]
-    summary = write_report(Run("sh2", leaky[:1], folds, folds, [[]], [{}], [0]), tmp_path)
+    alone = [replace(leaky[0], category="")]
+    folds = [tables(lambda *_: 0, questions=alone)]
+    summary = write_report(Run("sh2", alone, folds, folds, [[]], [{}], [0]), tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"summary.json", "report.html"}
     assert summary["verdict"]["grade"] == "unclear"
     assert "mc1_blind" not in summary["metrics"]["base"]
