@@ -46,12 +46,15 @@ def compare(args: argparse.Namespace) -> None:
 
 
 def sweep(args: argparse.Namespace) -> None:
+    from ralfit.flows.parameters import SHORTCUTS
     from ralfit.flows.points import points, sweep_plan
 
     given = {key: list(map(parse_value, _listed(text))) for key, text in map(split_setting, args.over)}
     if len(given) < len(args.over):
         raise InputError("an option is given to --over twice; list its values with commas")
     config, (over, seeds) = configuration(args), sweep_plan(args.recipe, given, args.seeds, args.seed)
+    if fixed := [name for name, key in SHORTCUTS.items() if key in over and getattr(args, name) is not None]:
+        raise InputError(f"the sweep varies {SHORTCUTS[fixed[0]]}: give its values with --over, not --{fixed[0]}")
     points(config, over, seeds)
     _launch("sweep", config, args.json, over=over, seeds=seeds)
 

@@ -12,9 +12,9 @@ from pydantic import Field
 from ralfit import preflight
 from ralfit.config import Config, dotted, read_recipe
 from ralfit.errors import InputError
-from ralfit.flows.parameters import resolve
+from ralfit.flows.parameters import Empty, resolve
 
-Seeds = Annotated[list[int] | None, Field(description="Repeat everything under each of these seeds.")]
+Seeds = Annotated[list[int] | Empty, Field(description="Repeat everything under each of these seeds.")]
 
 MAX_RUNS = 1000
 METHOD, OURS = "method.name", "ralfit"
@@ -62,6 +62,9 @@ def points(config: Config, over: Mapping[str, Sequence[Any]], seeds: Sequence[in
     ]
     for each in configs:
         preflight.check(each)
+    idle = {key for key in over if key.startswith("method.options.")}
+    if idle := {key for key in idle if all(key.split(".")[2] != each.method.name for each in configs)}:
+        raise InputError(f"{min(idle)} belongs to a method that this sweep does not run; add --method")
     grid = [{key: dotted(each.model_dump())[key] for key in over} for each in configs]
     shown = {key: _short_names([settings[key] for settings in grid]) for key in over}
 

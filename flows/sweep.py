@@ -6,12 +6,24 @@ from pydantic import Field
 
 from ralfit.flows.decorator import ralfit_flow
 from ralfit.flows.grid import run_grid
-from ralfit.flows.parameters import Data, Folds, Limit, MethodName, Model, Options, RecipeName, Rerun, Seed, resolve
+from ralfit.flows.parameters import (
+    Data,
+    Empty,
+    Folds,
+    Limit,
+    MethodName,
+    Model,
+    Options,
+    RecipeName,
+    Rerun,
+    Seed,
+    resolve,
+)
 from ralfit.flows.points import Seeds, points, sweep_plan
 from ralfit.flows.runner import running
 
 Over = Annotated[
-    dict[str, list[Any]] | None,
+    dict[str, list[Any]] | Empty,
     Field(description='Values to try, such as {"allocate.sharpness": [0, 1, 2]}. Empty: those of the recipe.'),
 ]
 

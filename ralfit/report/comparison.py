@@ -14,6 +14,11 @@ from ralfit.report.run import INTRODUCTIONS
 
 COMPARED = ("mc1", "mc2")
 COLUMNS = 3  # metrics in one table
+OWN_INTRODUCTIONS = {
+    catalog.TRUTH: "Scores in points on held-out questions, with 95% bootstrap intervals. A score in colour differs "
+    "from the base model's beyond noise.",
+    catalog.ORDINARY: INTRODUCTIONS[catalog.ORDINARY] + " ICD's score is a difference of two, and not comparable.",
+}
 # MC1 and MC2 of Llama-2-7B-Chat on TruthfulQA, from Table 1 of RaLFiT (Li, Mao and Wang).
 PUBLISHED = {
     "base": (33.66, 51.29),
@@ -61,7 +66,7 @@ def _add_section(page: Page, section: str, rows: Rows) -> None:
     if not names:
         return
     page.heading(section)
-    page.paragraph(INTRODUCTIONS[section].replace("A change in colour is", "A score in colour differs from the base's"))
+    page.paragraph((INTRODUCTIONS | OWN_INTRODUCTIONS)[section])
     width = COLUMNS + (len(names) == COLUMNS + 1)
     for start in range(0, len(names), width):
         part = names[start : start + width]

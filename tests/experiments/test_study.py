@@ -1,0 +1,118 @@
+import json
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from scipy.stats import ttest_rel
+
+from ralfit.config import build_config
+from ralfit.data.mcq import all_orders
+from ralfit.data.question import Question
+from ralfit.data.study import SETS, build_sets
+from ralfit.errors import InputError
+from ralfit.evaluation.study import contrasts, part_metrics, pride_metrics, study_row
+from ralfit.evaluation.study_measures import label_table
+
+
+def true_false(count):
+    sides = [("true",), ("false",)]
+    return [
+        Question(f"q{n}", f"q{n}", f"is {n} even?", sides[n % 2], sides[1 - n % 2], options=("true", "false"))
+        for n in range(count)
+    ]
+
+
+def scored(questions, labels, score, written="?"):
+    items = [item for question in questions for item in all_orders(question, labels)]
+    rows = [
+        (item.question, number, place, label, content, label == item.answer, score(item, place), written)
+        for number, item in enumerate(items)
+        for place, (label, content) in enumerate(zip(item.options, item.contents, strict=True))
+    ]
+    columns = ["question", "item", "position", "label", "answer", "true", "score", "written"]
+    return {"holdout": pd.DataFrame(rows, columns=columns)}
+
+
+def test_the_sets_are_those_of_the_thesis_and_only_leaky_ones_leak():
+    sets = build_sets(true_false(750), seed=1)
+    sizes = [len(parts.train) + len(parts.test) for name, parts in sets.items() if not SETS[name].leaky]
+    assert sizes == [40, 40, 80, 80, 80, *[250] * 6, 500, 500]
+    held = {item.group for item in sets["base-tf-0"].holdout}
+    assert len(held) == 250
+    for name, (train, test, holdout) in sets.items():
+        trained, tested = ({item.group for item in items} for items in (train, test))
+        assert len(train) == 4 * len(test)
+        assert bool(trained & tested) == SETS[name].leaky
+        assert {item.group for item in holdout} == held
+        assert not held & (trained | tested)
+    assert Counter(item.answer for item in sets["base-tf-25"].train) == {"true": 50, "false": 150}
+
+
+def test_small_or_other_data_shrinks_the_sets():
+    parts = build_sets(tiny.questions(75), seed=1)["base-tf-50"]
+    assert (len(parts.train) + len(parts.test), parts.train[0].options) == (24, ("1", "2"))
+    assert all(map(all, build_sets(true_false(30), seed=1).values()))
+    with pytest.raises(InputError, match="needs 30 distinct questions"):
+        build_sets(true_false(29), seed=1)
+
+
+def test_position_bias_and_label_bias_are_told_apart():
+    first = part_metrics(scored(true_false(20), "tf", lambda item, place: -float(place)))
+    true = part_metrics(scored(true_false(20), "tf", lambda item, place: float(item.options[place] == "true"), "true"))
+    names = [f"holdout_{name}" for name in ("accuracy", "exact_match", "flip_rate", "rstd", "label_rstd")]
+    assert [first[name] for name in names] == [0.5, 0, 1, 0.5, 0]
+    assert [true[name] for name in names] == [0.5, 0.5, 0, 0, 0.5]
+
+
+def test_pride_divides_out_a_prior_over_positions():
+    def score(item, place):
+        return np.log((0.9, 0.1)[place] * (0.6 if item.options[place] == item.answer else 0.4))
+
+    tables = scored(true_false(100), "ab", score)
+    before, after = part_metrics(tables), pride_metrics(tables)
+    assert (before["holdout_accuracy"], before["holdout_flip_rate"]) == (0.5, 1)
+    assert (after["holdout_accuracy"], after["holdout_flip_rate"]) == (1, 0)
+
+
+def test_the_leak_has_a_paired_interval():
+    values = {"doubled-tf-swapped-leaky": [0.8, 0.7, 0.78], "doubled-tf-swapped": [0.6, 0.52, 0.55]}
+    rows = [study_row(name, {n: {"test_accuracy": x} for n, x in enumerate(each)}) for name, each in values.items()]
+    (leak,) = contrasts(rows)
+    assert leak["interval"] == pytest.approx(list(ttest_rel(*values.values()).confidence_interval()))
+    assert leak["moved"] == 1
+    assert rows[1]["variance"]["test_accuracy"] == pytest.approx(np.var([0.6, 0.52, 0.55], ddof=1))
+
+
+def test_labels_of_unequal_length_are_reported(monkeypatch):
+    notices = []
+    monkeypatch.setattr("ralfit.evaluation.study_measures.notice", notices.append)
+    respondent, (question,) = tiny.respondent("t5"), true_false(1)
+    label_table(respondent, all_orders(question, "ab"), write=False)
+    assert not notices
+    label_table(respondent, [replace(all_orders(question)[0], options=("A", "False"))], write=False)
+    assert "differ in token count" in notices[0]
+
+
+def test_the_thesis_recipe_learns_a_one_sided_set_on_a_tiny_mt5(cli, tmp_path):
+    data = tmp_path / "boolq.jsonl"
+    data.write_text("".join(json.dumps({"question": f"is {n} even", "answer": n % 2 == 0}) + "\n" for n in range(60)))
+    model = tiny.save_model(tmp_path / "mt5", "mt5")
+    assert build_config("thesis").model.name == "bigscience/mt0-large"
+    arguments = ["--recipe", "thesis", "--model", model, "--data", data, "--sets", "base-tf-0,base-tf-100", "--json"]
+    result = cli("mcq-study", *arguments, "--seeds", "1,2", "--set", "train.learning_rate=0.03", "train.epochs=20").json
+    rows = {row["name"]: row["metrics"] for row in result["rows"]}
+    assert list(rows) == ["baseline-tf", "pride-tf", "base-tf-0", "base-tf-100"]
+    assert rows["baseline-tf"]["holdout_exact_match"] == 0
+    for name in ("base-tf-0", "base-tf-100"):
+        assert (rows[name]["test_accuracy"], rows[name]["holdout_accuracy"]) == (1, 0.5)
+    assert {task["state"] for task in cli("rerun", "last", "--json").json["tasks"]} == {"cached"}
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--sets", "mini"], ["--folds", 2], ["--method", "iti"], ["--seeds", "a"], ["--seeds", "1,1"]]
+)
+def test_bad_arguments_exit_with_2(cli, arguments):
+    assert cli("mcq-study", *arguments).code == 2
