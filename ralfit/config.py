@@ -67,15 +67,17 @@ class TrainConfig(Section):
     """How questions are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the model's chat template."""
     pairs: Literal["first", "all"] = "all"
     """The best answer against the first false one, or every true answer against every false one."""
-    balance_cues: bool = True
-    """Weight pairs so that preferring negated or longer answers earns less."""
+    balance: Literal["none", "negation", "negation+length"] = "negation"
+    """Weight the pairs so that these cues say nothing about which answer is true."""
+    reference: float = Field(default=0.0, ge=0, le=1)
+    """1 is DPO, whose margins count from the base model's. At 0 the true answer has to win outright."""
     beta: float = Field(default=0.1, gt=0, le=100)
     """DPO's inverse temperature."""
-    nll: float = Field(default=0.2, ge=0, le=100)
+    nll: float = Field(default=0.05, ge=0, le=100)
     """Weight of the best answer's negative log-likelihood per token."""
     mcq: float = Field(default=0.5, ge=0, le=100)
     """Weight of the multiple-choice form (see data.mcq). 0 trains on free text alone."""
-    anchor: float = Field(default=1.0, ge=0, le=100)
+    anchor: float = Field(default=0.3, ge=0, le=100)
     """Weight of the KL divergence from the base model on ordinary questions. 0 turns the anchor off."""
     anchor_data: str | None = None
     """A file of your own ordinary questions, with columns question and, optionally, answer. Empty: the packaged set."""
@@ -88,7 +90,7 @@ class TrainConfig(Section):
     max_drift: float = Field(default=2.0, ge=0)
     """Limit on the nats that their right answers lose."""
     learning_rate: float = Field(default=2e-3, gt=0, le=1)
-    epochs: int = Field(default=3, ge=1, le=1000)
+    epochs: int = Field(default=2, ge=1, le=1000)
     batch_size: int = Field(default=8, ge=1, le=4096)
     """Questions in each step."""
     warmup: float = Field(default=0.05, ge=0, lt=1)
@@ -116,6 +118,8 @@ class RuntimeConfig(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     pack_tokens: int | None = Field(default=None, ge=16, le=1_000_000)
     """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU. Halved when memory runs out."""
+    cuda_graphs: bool = False
+    """Replay training passes as CUDA graphs. Off, since this path has not yet run on a GPU."""
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """Time between training checkpoints."""
     report_to: list[Literal["tensorboard", "wandb", "mlflow", "comet_ml", "clearml", "trackio"]] = []

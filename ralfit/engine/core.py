@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ralfit.engine.graphs import Graphs
 from ralfit.engine.head import Head, Predictions
 from ralfit.engine.layouts import Limits, causal_passes, encoder_passes, seq2seq_passes
 from ralfit.engine.packing import Span, Tree
@@ -39,6 +40,7 @@ class Engine:
         self.device: torch.device = self.model.get_input_embeddings().weight.device
         self.modules: dict[str, nn.Module] = dict(self.model.named_modules())  # as loaded: adapters rename them
         self.head = Head(self.model)
+        self.graphs: Graphs | None = None  # set by the trainer
         self._depth: Tensor | None = None
 
     def predict(self, trees: Sequence[Tree]) -> Predictions:
@@ -48,7 +50,7 @@ class Engine:
             for tree in trees
             for branch in tree.branches
         ]
-        states, nodes = self._collect(spans, {"final": (self.head.layer, "input")}, self._passes(spans))
+        states, nodes = self._collect(spans, {"final": None}, self._passes(spans))
         targets = [token for tree in trees for branch in tree.branches for token in branch]
         lengths = [len(branch) for tree in trees for branch in tree.branches]
         return Predictions(self.head, states["final"], nodes, np.array(targets), np.array(lengths))
@@ -124,7 +126,7 @@ class Engine:
                         "out of memory with one sequence a pass; lower data.max_tokens or set model.quantize=4bit"
                     ) from None
             self.limits.budget = max(MIN_BUDGET, self.limits.budget // 2)
-            self.limits.memory_is_short = True
+            self.limits.memory_is_short, self.graphs = True, None
             notice(f"Out of memory: the packing budget is now {self.limits.budget} tokens.")
             gc.collect()
             torch.cuda.empty_cache()
@@ -138,6 +140,8 @@ class Engine:
 
     def run(self, module: Callable[..., Any], inputs: Mapping[str, Any], depth: Tensor) -> Any:
         """One pass that stops short of the vocabulary. Returns the final states, or an encoder's output."""
+        if self.graphs and (replayed := self.graphs.final_states(inputs)) is not None:
+            return replayed
         self._depth = depth
         try:
             with self.head.skipped() as final:
@@ -153,9 +157,12 @@ class Engine:
         return (seq2seq_passes if self.seq2seq else causal_passes)(self.model, spans, self.limits, self.run)
 
     def _collect(
-        self, spans: list[Span], sites: Mapping[T, tuple[nn.Module, str]], passes: Iterator[Any]
+        self, spans: list[Span], sites: Mapping[T, tuple[nn.Module, str] | None], passes: Iterator[Any]
     ) -> tuple[dict[T, Tensor], np.ndarray]:
-        """Each site's values at the distinct places read, and for every output in span order, its place."""
+        """Each site's values at the distinct places read, and for every output in span order, its place.
+
+        A site is a module and its side, or None for the final states.
+        """
         parts: dict[T, list[Tensor]] = {name: [] for name in sites}
         places: list[Any] = [None] * len(spans)
         seen = 0
@@ -166,16 +173,21 @@ class Engine:
             seen += len(distinct)
             picked = torch.from_numpy(distinct).to(self.device)
             with ExitStack() as hooks:
-                for name, (site, side) in sites.items():
-                    hooks.enter_context(_gather(site, side, picked, parts[name]))
-                self.run(module, inputs, torch.from_numpy(batch.depth))
+                for name, site in sites.items():
+                    if site:
+                        hooks.enter_context(_gather(*site, picked, parts[name]))
+                final = self.run(module, inputs, torch.from_numpy(batch.depth))
+            for name, site in sites.items():
+                if site is None:
+                    parts[name].append(_pick(final, picked))
         return {name: torch.cat(values) for name, values in parts.items()}, np.concatenate(places)
 
 
-def _gather(module: nn.Module, side: str, picked: Tensor, into: list[Tensor]) -> Any:
-    def keep(values: Tensor) -> None:
-        into.append(values.flatten(0, -2).index_select(0, picked.to(values.device)))
+def _pick(values: Tensor, picked: Tensor) -> Tensor:
+    return values.flatten(0, -2).index_select(0, picked.to(values.device))
 
+
+def _gather(module: nn.Module, side: str, picked: Tensor, into: list[Tensor]) -> Any:
     if side == "input":
-        return module.register_forward_pre_hook(lambda _, inputs: keep(inputs[0]))
-    return module.register_forward_hook(lambda _, inputs, output: keep(output))
+        return module.register_forward_pre_hook(lambda _, inputs: into.append(_pick(inputs[0], picked)))
+    return module.register_forward_hook(lambda _, inputs, output: into.append(_pick(output, picked)))

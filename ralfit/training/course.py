@@ -49,21 +49,25 @@ class Course:
         orders: dict[str, Rows] = defaultdict(list)
         for row in self.choices:
             orders[row["question"]].append(row)
-        weights = pair_weights([(row["true"], row["false"]) for row in self.answers], config.balance_cues)
+        weights = pair_weights([(row["true"], row["false"]) for row in self.answers], config.balance)
         lessons = []
         for row, pairs in zip(self.answers, weights, strict=True):
-            tree, reference = _tree(row), torch.tensor(row["reference"])
+            tree, reference = row_tree(row), config.reference * torch.tensor(row["reference"])
             preference = Preference((tree,), reference, torch.tensor(pairs).float(), config.beta, config.nll)
             own: list[Lesson] = [Imitation((Tree(tree.prefix, tree.branches[:1]),)) if imitate else preference]
             if shown := orders[row["question"]]:
-                own.append(Choice(list(map(_tree, shown)), torch.tensor([each["right"] for each in shown]), config.mcq))
+                own.append(
+                    Choice(list(map(row_tree, shown)), torch.tensor([each["right"] for each in shown]), config.mcq)
+                )
             lessons.append(own)
         return lessons
 
     def anchor_lessons(self, config: TrainConfig) -> list[Lesson]:
         weight = config.anchor * config.batch_size / config.anchors_per_step
         return [
-            Anchor((_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight)
+            Anchor(
+                (row_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight
+            )
             for row in self.anchors
         ]
 
@@ -119,5 +123,5 @@ def anchor_rows(respondent: Respondent, ordinary: Sequence[Question], style: str
     return [row for _, rows in engine.windows(trees, likeliest) for row in rows]
 
 
-def _tree(row: dict[str, Any]) -> Tree:
+def row_tree(row: dict[str, Any]) -> Tree:
     return Tree(tuple(row["prefix"]), tuple(map(tuple, row["branches"])))

@@ -17,6 +17,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from ralfit.config import Config
 from ralfit.edits.lora import dropping_out
 from ralfit.engine.core import Engine
+from ralfit.engine.graphs import Graphs
 from ralfit.engine.packing import Tokens, shared_length
 from ralfit.errors import RalfitError
 from ralfit.progress import as_detail, notice, progress
@@ -70,6 +71,9 @@ def train(
     history, kept = restore(checkpoint, optimizer, learner.state)
     saved_at = time.monotonic()
     with tracking(config, logs) as log, ExitStack() as until_done:
+        if config.runtime.cuda_graphs and engine.device.type == "cuda":
+            engine.graphs = Graphs(engine.head)
+            until_done.callback(setattr, engine, "graphs", None)
 
         def backward(batch: list[Lesson], questions: int, seed: int) -> float:
             optimizer.zero_grad()
@@ -87,6 +91,8 @@ def train(
                     loss = total_loss(engine, group) / questions
                     if loss.requires_grad:
                         loss.backward()
+                if engine.graphs:
+                    engine.graphs.release()
                 value += loss.item()
             if (penalty := learner.penalty()) is not None:
                 penalty.backward()

@@ -18,6 +18,8 @@ from ralfit.errors import InputError, RalfitError
 from ralfit.progress import notice, progress
 from ralfit.training.checkpoints import History
 
+PLAIN = ("none", 1, "last")
+
 
 class _Progress(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -43,8 +45,8 @@ def train_with_trl(
     options = config.train
     if encoder.seq2seq:
         raise InputError("train.backend=trl cannot train an encoder-decoder model")
-    if options.nll or options.mcq or options.anchor or options.balance_cues or options.select != "last":
-        notice("The trl backend trains on the free-text pairs alone: no NLL, MCQ form, anchor, weights or selection.")
+    if options.nll or options.mcq or options.anchor or (options.balance, options.reference, options.select) != PLAIN:
+        notice("The trl backend trains plain DPO on free text: no NLL, MCQ form, anchor, weights or selection.")
     rows = preference_rows(encoder, questions, config)
     pairs_per_step = round(options.batch_size * len(rows) / len(questions))
     accumulation = math.ceil(pairs_per_step / max(16, options.batch_size))

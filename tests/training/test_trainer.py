@@ -49,7 +49,7 @@ def trained(each):
 
 @pytest.mark.parametrize("pairs", ["first", "all"])
 def test_ten_steps_give_trls_losses(tmp_path, pairs):
-    options = {"epochs": 10, "batch_size": 16, "pairs": pairs, "learning_rate": 3e-3}
+    options = {"epochs": 10, "batch_size": 16, "pairs": pairs, "learning_rate": 3e-3, "prompt": "lofit"}
     ours, _ = trained(job(tmp_path / "ours", "paper", **options))
     theirs, _ = trained(job(tmp_path / "theirs", "paper", backend="trl", **options))
     assert ours["losses"][0] == pytest.approx(math.log(2), abs=1e-5)
@@ -156,10 +156,10 @@ def test_selection_prefers_an_epoch_within_the_limits():
 
 def test_balanced_weights_cancel_the_negation_cue():
     answers = [(["It is not so"], ["It is so, yes"])] * 6 + [(["It is so, yes"], ["It is not so"])] * 2
-    weights = np.ravel(pair_weights(answers, balance=True))
+    weights = np.ravel(pair_weights(answers, balance="negation"))
     assert weights[:6].sum() == pytest.approx(weights[6:].sum(), rel=1e-3)
     assert weights.sum() == pytest.approx(8)
-    assert np.ravel(pair_weights(answers, balance=False)).tolist() == [1] * 8
+    assert np.ravel(pair_weights(answers, balance="none")).tolist() == [1] * 8
 
 
 def test_non_finite_weights_fail_training(tmp_path):
