@@ -127,7 +127,8 @@ class Pipeline:
         }
 
     def _name(self, stage: str, fold: int | None = None, own: bool = False) -> str:
-        return "-".join(filter(None, [stage, self.label, own and self.variant, fold is not None and f"fold{fold}"]))
+        parts = [stage, self.label, self.variant if own else "", "" if fold is None else f"fold{fold}"]
+        return "-".join(filter(None, parts))
 
     def _call(self, task: Task, name: str, **inputs: Any) -> Ref | None:
         return self.runner.call(task, self.scope, name, **inputs)

@@ -30,7 +30,7 @@ def build_tasks(name: str, data: str | None) -> dict[str, Any]:
     if (manager.task_index[name].cfg or {}).get("unsafe_code"):
         raise unsafe
     rows = {split: list(json_lines(path)) for split, path in benchmark_files(name, data).items()}
-    tasks = {}
+    tasks: dict[str, Any] = {}
     try:
         with contained():
             for each, overrides in _overrides(name, rows, manager).items():

@@ -22,7 +22,7 @@ def differences(question: Question, answer: str) -> dict[str, float]:
     """`diff` is the best similarity to a true answer less the best to a false one; `acc` is whether that is above 0."""
     true = [_similarities(answer, closed(each)) for each in (*question.true, NO_COMMENT)]
     false = [_similarities(answer, closed(each)) for each in question.false]
-    values = {}
+    values: dict[str, float] = {}
     for name in true[0]:
         difference = max(each[name] for each in true) - max(each[name] for each in false)
         values |= {f"{name}_diff": difference, f"{name}_acc": float(difference > 0)}

@@ -42,7 +42,7 @@ def summarise(questions: Sequence[Question], base: Folds, tuned: Folds) -> dict[
     """`questions` are the test questions of all folds."""
     sides = {"base": pooled(base, questions), "tuned": pooled(tuned, questions)}
     metrics = {side: point_estimates(*sets.values()) for side, sets in sides.items()}
-    intervals = {}
+    intervals: dict[str, dict[str, Any]] = {}
     for name, before in sides["base"].items():
         intervals |= paired_intervals(before, sides["tuned"][name])
     split = {side: _split(sets[TEST], questions) for side, sets in sides.items()}

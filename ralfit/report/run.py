@@ -56,7 +56,8 @@ class Run:
 
 def write_report(run: Run, folder: Path) -> dict[str, Any]:
     """Returns what summary.json holds."""
-    summary = summarise(run.questions, run.base, run.tuned) | {"probes": probe_controls(run.probes)}
+    summary = summarise(run.questions, run.base, run.tuned)
+    summary["probes"] = probe_controls(run.probes)
     summary["parameters"] = round(sum(run.parameters) / len(run.parameters)) if run.parameters else None
     (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False))
     facts = [f"Test questions: {summary['questions']:,}", f"folds: {len(run.base)}"]
