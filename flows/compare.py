@@ -6,12 +6,12 @@ from pydantic import Field
 
 from ralfit.flows.decorator import ralfit_flow
 from ralfit.flows.grid import run_grid
-from ralfit.flows.parameters import Data, Empty, Folds, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
+from ralfit.flows.parameters import Data, Folds, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
 from ralfit.flows.points import METHOD, Seeds, points
 from ralfit.flows.runner import running
 from ralfit.methods.table import METHODS
 
-Methods = Annotated[list[str] | Empty, Field(description=f"Empty: all of {', '.join(METHODS)}.")]
+Methods = Annotated[list[str] | None, Field(description=f"Empty: all of {', '.join(METHODS)}.")]
 
 
 @ralfit_flow

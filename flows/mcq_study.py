@@ -7,7 +7,7 @@ from pydantic import Field
 from ralfit.config import Config
 from ralfit.data.study import BASELINES, SETS, chosen_sets
 from ralfit.flows.decorator import ralfit_flow
-from ralfit.flows.parameters import Data, Empty, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
+from ralfit.flows.parameters import Data, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
 from ralfit.flows.pipeline import Pipeline
 from ralfit.flows.points import Seeds, seeded
 from ralfit.flows.runner import Runner, leaves, running
@@ -17,7 +17,7 @@ from ralfit.tasks.report import SUMMARY
 from ralfit.tasks.stage import Scope
 from ralfit.tasks.study import study_evaluate, study_report, study_sets, study_train
 
-Sets = Annotated[list[str] | Empty, Field(description=f"Empty: all of {', '.join(SETS)}.")]
+Sets = Annotated[list[str] | None, Field(description=f"Empty: all of {', '.join(SETS)}.")]
 
 REPEATS = 3
 

@@ -12,9 +12,9 @@ from pydantic import Field
 from ralfit import preflight
 from ralfit.config import Config, dotted, read_recipe
 from ralfit.errors import InputError
-from ralfit.flows.parameters import Empty, resolve
+from ralfit.flows.parameters import resolve
 
-Seeds = Annotated[list[int] | Empty, Field(description="Repeat everything under each of these seeds.")]
+Seeds = Annotated[list[int] | None, Field(description="Repeat everything under each of these seeds.")]
 
 MAX_RUNS = 1000
 METHOD, OURS = "method.name", "ralfit"

@@ -8,7 +8,6 @@ from ralfit.flows.decorator import ralfit_flow
 from ralfit.flows.grid import run_grid
 from ralfit.flows.parameters import (
     Data,
-    Empty,
     Folds,
     Limit,
     MethodName,
@@ -23,7 +22,7 @@ from ralfit.flows.points import Seeds, points, sweep_plan
 from ralfit.flows.runner import running
 
 Over = Annotated[
-    dict[str, list[Any]] | Empty,
+    dict[str, list[Any]] | None,
     Field(description='Values to try, such as {"allocate.sharpness": [0, 1, 2]}. Empty: those of the recipe.'),
 ]
 
