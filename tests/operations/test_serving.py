@@ -69,8 +69,9 @@ def test_retry_in_the_browser_redoes_only_what_failed(service, deployed, options
     assert computed(last_run(service.home)) == {"allocate-fold0"}
     obstacle.unlink()
     page.goto(f"{service.url}/runs/flow-run/{run}")
-    page.get_by_role("button", name="Retry").click()
-    page.get_by_role("dialog").get_by_role("button", name="Retry").click()
+    page.get_by_role("button", name="Open menu").first.click()
+    page.get_by_role("menuitem", name="Retry").click()
+    page.get_by_role("alertdialog").get_by_role("button", name="Retry").click()
     until(lambda: service.state(run)["type"] == "COMPLETED", pause=0.2)
     assert computed(last_run(service.home)) == {"report"}
 
@@ -93,17 +94,19 @@ def test_the_form_sends_only_what_was_typed(service, page):
     deployment = service.client.get("/deployments/name/ralfit/full").json()
     fields = deployment["parameter_openapi_schema"]["properties"]
     assert all(field["description"] for field in fields.values())
-    assert (fields["folds"]["minimum"], fields["folds"]["maximum"]) == (1, 100)
+    assert fields["folds"]["anyOf"][0] == {"type": "integer", "minimum": 1, "maximum": 100}
     page.goto(f"{service.url}/deployments/deployment/{deployment['id']}/run")
-    page.get_by_label("data").first.fill("missing.csv")
+    page.get_by_role("textbox", name="recipe").fill("missing.toml")
+    page.get_by_role("tab", name="dict").click()
+    page.get_by_role("spinbutton", name="train.epochs").fill("2")
     with page.expect_response("**/create_flow_run") as response:
         page.get_by_role("button", name="Submit").click()
     run = response.value.json()
     assert {name: value for name, value in run["parameters"].items() if value} == {
-        "data": "missing.csv",
-        "recipe": "default",
+        "recipe": "missing.toml",
+        "options": {"train.epochs": 2},
     }
-    assert "no such file" in service.ended(run["id"])["message"]
+    assert "no recipe" in service.ended(run["id"])["message"]
 
 
 def test_a_rerun_parameter_that_matches_nothing_fails(service, deployed, options):
