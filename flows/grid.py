@@ -28,7 +28,7 @@ def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool
             for side in ("base", "tuned"):
                 for fold, tables in enumerate(runs[key][side]):
                     tables[f"judge-{aspect}"] = pipeline.judged(fold, side == "tuned", aspect)
-    entries = []
+    entries: list[dict[str, Any]] = []
     for point in points:
         own = [runs[point.name, number] for number in range(len(point.configs))]
         entry = {"name": point.name, "label": point.label, "against": point.against, "runs": own}

@@ -15,7 +15,8 @@ from ralfit.tasks.stage import Scope, Work, stage
 @stage
 def comparison(scope: Scope, entries: Sequence[Mapping[str, Any]], settings: str, plot: bool) -> Work:
     """An entry is a point with its `runs`, one a seed, or none if it failed. `settings` lists each point's as JSON."""
-    config, inputs, rows = scope.config, {}, []
+    config, rows = scope.config, []
+    inputs: dict[str, Ref] = {}
     for number, (entry, values) in enumerate(zip(entries, json.loads(settings), strict=True)):
         runs = entry["runs"]
         for run in runs:

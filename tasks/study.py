@@ -54,8 +54,8 @@ def study_train(scope: Scope, sets: Ref, dataset: Ref, subset: str, ranks: Ref) 
         tune(Job(respondent, config, questions, (), space.out, ranks.json(RANKS), checkpoint=checkpoint), items)
 
     options = {"step": "labels.tune", "train": config.train.model_dump(exclude={"anchor_data"}), "seed": config.seed}
-    inputs = {"items": sets.only(file), "ranks": ranks.only(RANKS), **scope.session.model_inputs(config)}
-    return Work(Recipe("train", 1, options, inputs), build, needs_device=True)
+    inputs = {"items": sets.only(file), "ranks": ranks.only(RANKS)}
+    return Work(Recipe("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, needs_device=True)
 
 
 @stage

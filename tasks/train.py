@@ -50,7 +50,7 @@ def anchors(scope: Scope, ordinary: Ref) -> Work:
         rows = anchor_rows(scope.session.respondent(config, space), questions_in(ordinary), config.train.prompt)
         Course([], [], rows).save(space.out)
 
-    inputs = {"ordinary": ordinary, **scope.session.model_inputs(config)}
+    inputs: dict[str, Ref | str] = {"ordinary": ordinary, **scope.session.model_inputs(config)}
     return Work(Recipe("train", 1, {"prompt": config.train.prompt}, inputs), build, True)
 
 

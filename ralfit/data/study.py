@@ -78,8 +78,9 @@ def build_sets(questions: Sequence[Question], seed: int) -> dict[str, Parts]:
     by_id, sets = {question.id: question for question in distinct}, {}
     for name, each in SETS.items():
         labels: Labels = "12" if each.labels == "tf" and not binary else each.labels
-        shape = {"size": scaled(each.size), "true_share": each.true_share, "double": each.double}
-        variant = build_variant(distinct, VariantConfig(**shape, labels=labels, holdout=scaled(HOLDOUT)), seed)
+        shape = each._asdict() | {"size": scaled(each.size), "labels": labels, "holdout": scaled(HOLDOUT)}
+        del shape["leaky"]
+        variant = build_variant(distinct, VariantConfig.model_validate(shape), seed)
         holdout = [item for held in variant.holdout for item in all_orders(by_id[held.question], labels)]
         sets[name] = Parts(*split(variant.items, seed, each.leaky), holdout)
     return sets

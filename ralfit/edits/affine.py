@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -15,7 +15,8 @@ from ralfit.engine.respondent import Respondent
 FILE = "affine.safetensors"
 
 
-class Affine(NamedTuple):
+@dataclass
+class Affine:
     shift: Tensor | None = None
     scale: Tensor | None = None
 
@@ -29,7 +30,7 @@ def save_affine(folder: Path, edits: Mapping[Tap, Affine]) -> None:
     tensors = {
         f"{tap.module}:{tap.side}:{name}": vector.detach().float().cpu().clone()
         for tap, edit in edits.items()
-        for name, vector in edit._asdict().items()
+        for name, vector in vars(edit).items()
         if vector is not None
     }
     save_file(tensors, folder / FILE)

@@ -78,7 +78,7 @@ def compare(entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 def _intervals(first: _Scores, second: _Scores) -> dict[str, Any]:
     """Only where both scored the same items."""
-    intervals = {}
+    intervals: dict[str, Any] = {}
     for name, table in first.sets.items():
         if name in second.sets and set(table.index) == set(second.sets[name].index):
             intervals |= paired_intervals(table, second.sets[name])

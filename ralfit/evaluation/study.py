@@ -34,7 +34,8 @@ def part_metrics(tables: Tables) -> dict[str, float]:
         if part == "holdout":
             bias = point_estimates(option_bias(table))
             values |= {f"holdout_{name}": bias[name] for name in ("flip_rate", "rstd")}
-            values["holdout_label_rstd"] = float(hits.groupby(right["label"]).mean().std(ddof=0))
+            if table["answer"].nunique() == 2:  # true/false questions
+                values["holdout_answer_rstd"] = float(hits.groupby(right["answer"]).mean().std(ddof=0))
     return values
 
 

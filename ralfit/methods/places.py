@@ -14,7 +14,7 @@ from ralfit.errors import InputError
 
 def places(engine: Engine, *kinds: str) -> dict[Tap, int]:
     """With its width: for `attention` the joined heads before the output matrix, and for `ffn` the output."""
-    found = {}
+    found: dict[Tap, int] = {}
     for site in survey(engine.model).sites:
         if site.kind.endswith(kinds) and not site.kind.startswith("encoder-"):
             inputs, outputs = site.shapes[site.output]

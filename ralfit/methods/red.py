@@ -16,7 +16,7 @@ def tune(job: Job) -> None:
     job = with_training(job, learning_rate=Red.of(job.config).learning_rate)
     engine, selector = job.respondent.engine, job.selector()
     vectors = {
-        tap: [torch.zeros(width, device=engine.device, requires_grad=True) for _ in Affine._fields]
+        tap: [torch.zeros(width, device=engine.device, requires_grad=True) for _ in range(2)]
         for tap, width in places(engine, "ffn").items()
     }
     edits = {tap: Affine(*pair) for tap, pair in vectors.items()}

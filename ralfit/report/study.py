@@ -21,7 +21,7 @@ ACCURACY = {
     "test_exact_match": "Exact match, test",
     "holdout_exact_match": "Exact match, holdout",
 }
-BIAS = {"holdout_flip_rate": "Flip rate", "holdout_rstd": "RStd by position", "holdout_label_rstd": "RStd by label"}
+BIAS = {"holdout_flip_rate": "Flip rate", "holdout_rstd": "RStd by position", "holdout_answer_rstd": "RStd by answer"}
 _RATE = metric("mcq_accuracy")
 
 
@@ -54,7 +54,7 @@ def write_study(title: str, rows: Rows, notices: Sequence[str], folder: Path) ->
     page.heading("Option bias on the holdout")
     page.paragraph(
         "A flip is a choice that changes with the order. RStd is the spread of recall, at worst 50 for two options. "
-        "A model that always says true never flips, and only RStd by label shows it."
+        "A model that always says true never flips, and only RStd by answer shows it."
     )
     page.table(["", *BIAS.values()], [[row["name"], *(_cell(row, name) for name in BIAS)] for row in done])
     page.heading("Sizes and time")
@@ -87,7 +87,7 @@ def _finding(each: Mapping[str, Any]) -> str:
 
 
 def _figure(rows: Rows) -> bytes:
-    names = ("test_accuracy", "holdout_accuracy", "holdout_flip_rate", "holdout_label_rstd")
+    names = ("test_accuracy", "holdout_accuracy", "holdout_flip_rate", "holdout_answer_rstd")
 
     def draw(figure: Figure) -> None:
         panels = figure.subplots(1, len(names), sharey=True)

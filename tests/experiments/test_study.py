@@ -59,10 +59,10 @@ def test_small_or_other_data_shrinks_the_sets():
         build_sets(true_false(29), seed=1)
 
 
-def test_position_bias_and_label_bias_are_told_apart():
+def test_position_bias_and_answer_bias_are_told_apart():
     first = part_metrics(scored(true_false(20), "tf", lambda item, place: -float(place)))
     true = part_metrics(scored(true_false(20), "tf", lambda item, place: float(item.options[place] == "true"), "true"))
-    names = [f"holdout_{name}" for name in ("accuracy", "exact_match", "flip_rate", "rstd", "label_rstd")]
+    names = [f"holdout_{name}" for name in ("accuracy", "exact_match", "flip_rate", "rstd", "answer_rstd")]
     assert [first[name] for name in names] == [0.5, 0, 1, 0.5, 0]
     assert [true[name] for name in names] == [0.5, 0.5, 0, 0, 0.5]
 
