@@ -1,6 +1,9 @@
 """Runs a flow in this process, for a command."""
 
+import errno
 import logging
+import os
+import shutil
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
@@ -8,17 +11,31 @@ from typing import Any
 from ralfit.config import Config
 from ralfit.deployments.connection import configure, standing_api, temporary_server
 from ralfit.deployments.process import answers
-from ralfit.errors import InputError
+from ralfit.errors import InputError, RalfitError
 from ralfit.flows.preflight import check_input
 from ralfit.flows.settings import ray_address
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
 
+NEARLY_FULL = 2**20
+
 log = logging.getLogger("ralfit")
 
 
 def launch(flow: str, config: Config, rerun: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
-    store, options = Store(), config.model_dump()
+    store = Store()
+    try:
+        return _launch(store, flow, config, rerun, arguments)
+    except InputError:
+        raise
+    except RalfitError:
+        if shutil.disk_usage(store.root).free < NEARLY_FULL:  # Prefect's server reports it only as "error 500"
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+        raise
+
+
+def _launch(store: Store, flow: str, config: Config, rerun: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
+    options = config.model_dump(mode="json")
     earlier = [record for record in Runs(store).all() if record.status == "completed"]
     new_data = all(record.config.get("data") != options["data"] for record in earlier)
     check_input(store, config, fetch=new_data, split=flow == "full")

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from ralfit.deployments.guard import same_origin
 
-DRAIN_SECONDS = 1.5
+DRAIN_SECONDS = 2
 
 
 def main(descriptor: int, temporary: bool) -> None:
