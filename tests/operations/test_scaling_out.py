@@ -13,7 +13,7 @@ from operations.rig import PATIENCE, Service, computed, contents, environment, l
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
-def test_a_sweep_on_ray_gives_the_local_results_and_survives_a_killed_worker(finished, options, cli, tmp_path):
+def test_a_sweep_on_ray_gives_the_local_results_and_survives_a_killed_worker(options, cli, tmp_path):
     pytest.importorskip("prefect_ray")
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("cannot make a network namespace, and Ray is started nowhere else")
