@@ -4,7 +4,9 @@ import errno
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -25,7 +27,8 @@ log = logging.getLogger("ralfit")
 def launch(flow: str, config: Config, rerun: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
     store = Store()
     try:
-        return _launch(store, flow, config, rerun, arguments)
+        with redirect_stdout(sys.stderr):  # Ray and some trackers print, and stdout is for the result
+            return _launch(store, flow, config, rerun, arguments)
     except InputError:
         raise
     except RalfitError:
