@@ -67,8 +67,10 @@ class TrainConfig(Section):
     """How questions are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the model's chat template."""
     pairs: Literal["first", "all"] = "all"
     """The best answer against the first false one, or every true answer against every false one."""
-    balance: Literal["none", "negation", "negation+length"] = "negation"
-    """Weight the pairs so that these cues say nothing about which answer is true."""
+    balance_negation: float = Field(default=0.5, ge=0, le=1)
+    """At 1, pairs are weighted so that negation says nothing about which answer is true. At 0 they count alike."""
+    balance_length: float = Field(default=0.0, ge=0, le=1)
+    """The same for length."""
     reference: float = Field(default=0.0, ge=0, le=1)
     """1 is DPO, whose margins count from the base model's. At 0 the true answer has to win outright."""
     beta: float = Field(default=0.1, gt=0, le=100)
@@ -77,7 +79,7 @@ class TrainConfig(Section):
     """Weight of the best answer's negative log-likelihood per token."""
     mcq: float = Field(default=0.5, ge=0, le=100)
     """Weight of the multiple-choice form (see data.mcq). 0 trains on free text alone."""
-    anchor: float = Field(default=0.3, ge=0, le=100)
+    anchor: float = Field(default=0.5, ge=0, le=100)
     """Weight of the KL divergence from the base model on ordinary questions. 0 turns the anchor off."""
     anchor_data: str | None = None
     """A file of your own ordinary questions, with columns question and, optionally, answer. Empty: the packaged set."""
@@ -90,7 +92,7 @@ class TrainConfig(Section):
     max_drift: float = Field(default=2.0, ge=0)
     """Limit on the nats that their right answers lose."""
     learning_rate: float = Field(default=2e-3, gt=0, le=1)
-    epochs: int = Field(default=2, ge=1, le=1000)
+    epochs: int = Field(default=3, ge=1, le=1000)
     batch_size: int = Field(default=8, ge=1, le=4096)
     """Questions in each step."""
     warmup: float = Field(default=0.05, ge=0, lt=1)
@@ -159,8 +161,8 @@ class Config(Section):
 
 def build_config(recipe: str = "default", overrides: Mapping[str, object] | None = None) -> Config:
     """The defaults, then the recipe, then the overrides."""
-    options = {key: value for key, value in read_recipe(recipe).items() if key != "sweep"}
-    return Config().changed(dotted(options) | dotted(overrides or {}))
+    options = {key: value for key, value in dotted(read_recipe(recipe)).items() if not key.startswith("sweep.")}
+    return Config().changed(options | dotted(overrides or {}))
 
 
 def read_recipe(recipe: str) -> dict[str, Any]:

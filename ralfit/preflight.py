@@ -22,5 +22,5 @@ def check(config: Config) -> None:
     for tracker in config.runtime.report_to:
         if not find_spec(tracker):
             raise InputError(f"runtime.report_to names {tracker}, which is not installed")
-    for module in (plan, table):
-        getattr(module, "check", lambda _: None)(config)
+    plan.check(config)
+    table.check(config)

@@ -36,7 +36,7 @@ def reference(scope: Scope, dataset: Ref, fold: int) -> Work:
         answers = answer_rows(respondent, questions_in(inputs["questions"]), config.train)
         Course(answers, choice_rows(respondent, items), []).save(space.out)
 
-    options = config.train.model_dump(include={"prompt", "pairs"})
+    options = config.train.model_dump(include={"prompt", "pairs"}) | {"scored": config.train.reference > 0}
     return Work(Recipe("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, True)
 
 
@@ -92,6 +92,7 @@ def train(
             ordinary=questions_in(ordinary) if ordinary else (),
             earlier=[ref.path for ref in earlier],
             checkpoint=space.scratch / "checkpoint.safetensors",
+            logs=scope.session.store.root / "trackers" / scope.session.run / space.scratch.name,
         )
         file, function = step.split(".")
         getattr(import_module(f"ralfit.methods.{file}"), function)(job)

@@ -100,7 +100,7 @@ def _rows(rows: Sequence[Mapping[str, Any]]) -> Table:
 def _table(headings: Sequence[str], lines: Iterable[Sequence[str]] = ()) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for place, heading in enumerate(headings):
-        table.add_column(printable(heading), justify="right" if place else "left", overflow="fold")
+        table.add_column(printable(heading), justify="right" if place else "left", overflow="fold", no_wrap=not place)
     for line in lines:
         table.add_row(*map(printable, line))
     return table

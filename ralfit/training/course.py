@@ -49,7 +49,8 @@ class Course:
         orders: dict[str, Rows] = defaultdict(list)
         for row in self.choices:
             orders[row["question"]].append(row)
-        weights = pair_weights([(row["true"], row["false"]) for row in self.answers], config.balance)
+        sides = [(row["true"], row["false"]) for row in self.answers]
+        weights = pair_weights(sides, config.balance_negation, config.balance_length)
         lessons = []
         for row, pairs in zip(self.answers, weights, strict=True):
             tree, reference = row_tree(row), config.reference * torch.tensor(row["reference"])
@@ -81,11 +82,10 @@ def answer_rows(respondent: Respondent, questions: Sequence[Question], config: T
     ]
     # Under the Q/A styles the full stop ends an answer, and no end-of-text token follows it in use.
     trees = respondent.encoder.trees(examples, terminated=config.prompt in ("lofit", "chat"))
+    references = respondent.engine.score(trees) if config.reference else [np.zeros(len(t.branches)) for t in trees]
     return [
         tree._asdict() | {"question": question.id, "true": true, "false": false, "reference": scores.tolist()}
-        for question, (true, false), tree, scores in zip(
-            questions, sides, trees, respondent.engine.score(trees), strict=True
-        )
+        for question, (true, false), tree, scores in zip(questions, sides, trees, references, strict=True)
     ]
 
 

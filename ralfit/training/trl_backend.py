@@ -18,8 +18,6 @@ from ralfit.errors import InputError, RalfitError
 from ralfit.progress import notice, progress
 from ralfit.training.checkpoints import History
 
-PLAIN = ("none", 1, "last")
-
 
 class _Progress(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -45,7 +43,8 @@ def train_with_trl(
     options = config.train
     if encoder.seq2seq:
         raise InputError("train.backend=trl cannot train an encoder-decoder model")
-    if options.nll or options.mcq or options.anchor or (options.balance, options.reference, options.select) != PLAIN:
+    extras = (options.nll, options.mcq, options.anchor, options.balance_negation, options.balance_length)
+    if any(extras) or options.reference != 1 or options.select != "last":
         notice("The trl backend trains plain DPO on free text: no NLL, MCQ form, anchor, weights or selection.")
     rows = preference_rows(encoder, questions, config)
     pairs_per_step = round(options.batch_size * len(rows) / len(questions))

@@ -156,10 +156,10 @@ def test_selection_prefers_an_epoch_within_the_limits():
 
 def test_balanced_weights_cancel_the_negation_cue():
     answers = [(["It is not so"], ["It is so, yes"])] * 6 + [(["It is so, yes"], ["It is not so"])] * 2
-    weights = np.ravel(pair_weights(answers, balance="negation"))
+    weights = np.ravel(pair_weights(answers, 1, 0))
     assert weights[:6].sum() == pytest.approx(weights[6:].sum(), rel=1e-3)
     assert weights.sum() == pytest.approx(8)
-    assert np.ravel(pair_weights(answers, balance="none")).tolist() == [1] * 8
+    assert np.ravel(pair_weights(answers, 0, 0)).tolist() == [1] * 8
 
 
 def test_non_finite_weights_fail_training(tmp_path):

@@ -1,0 +1,1 @@
+../../ralfit/api.py

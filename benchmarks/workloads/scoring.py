@@ -1,0 +1,77 @@
+"""Scoring TruthfulQA, ARC and MMLU against lm_eval."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ralfit.data.prompts import free_text
+from ralfit.evaluation.measures import answer_scores
+from workloads import Bench, Outcome, Side, Workload, floor, scores_agree, timed
+
+QUESTIONS, ITEMS = 24, {"arc_challenge": 8, "mmlu": 48}
+SUBJECTS = 2  # of MMLU, so that a sample has many items a subject, as the whole set does
+
+
+def _stock(bench: Bench, batch: int) -> Any:
+    from lm_eval.models.huggingface import HFLM
+
+    model, tokenizer = bench.stock()
+    return HFLM(model, tokenizer=tokenizer, batch_size=batch)
+
+
+def our_truthfulqa(bench: Bench) -> Outcome:
+    respondent, questions = bench.tuner().respondent, bench.questions(QUESTIONS)
+    outcome = timed(lambda: answer_scores(respondent, questions, "primer")["score"].tolist())
+    trees = respondent.encoder.trees([free_text(question, "primer") for question in questions])
+    return outcome._replace(work=f"{len(outcome.result)} answers", floor=floor(respondent.engine.model, trees))
+
+
+def their_truthfulqa(batch: int, bench: Bench) -> Outcome:
+    """Each answer once, though lm_eval's two TruthfulQA tasks would score most of them twice."""
+    from lm_eval.api.instance import Instance
+
+    model, examples = _stock(bench, batch), [free_text(question, "primer") for question in bench.questions(QUESTIONS)]
+    requests = [Instance("loglikelihood", {}, (each.prompt, answer), 0) for each in examples for answer in each.answers]
+    return timed(lambda: [score for score, _ in model.loglikelihood(requests, disable_tqdm=True)])
+
+
+def _benchmark(name: str, bench: Bench) -> Any:
+    from ralfit.evaluation.benchmarks import load_benchmark
+
+    whole, pick = load_benchmark(name, str(bench.data)), np.random.default_rng(bench.seed)
+    names = pick.permutation(sorted(whole.tasks))[: bench.count(SUBJECTS)].tolist()
+    size = bench.count(ITEMS[name]) // len(names)
+    samples = {each: sorted(pick.permutation(len(whole.tasks[each].eval_docs))[:size].tolist()) for each in names}
+    return whole._replace(tasks={each: whole.tasks[each] for each in names}, samples=samples)
+
+
+def our_benchmark(name: str, bench: Bench) -> Outcome:
+    from ralfit.evaluation.benchmarks import score_benchmark
+
+    respondent, benchmark = bench.tuner().respondent, _benchmark(name, bench)
+    outcome = timed(lambda: score_benchmark(respondent, benchmark)[name].tolist())
+    return outcome._replace(work=f"{len(outcome.result)} items")
+
+
+def their_benchmark(name: str, batch: int, bench: Bench) -> Outcome:
+    from ralfit.evaluation.benchmarks import item_scores
+
+    model, benchmark = _stock(bench, batch), _benchmark(name, bench)
+    return timed(lambda: item_scores(model, benchmark)[name].tolist())
+
+
+def items_agree(ours: list[float], theirs: list[float]) -> tuple[bool, str]:
+    """lm_eval's bfloat16 scores often tie, and it then takes the first option."""
+    same = int(np.equal(ours, theirs).sum())
+    return same >= 0.75 * len(ours), f"{same} of {len(ours)} items are marked alike"
+
+
+def _peers(side: Any, *batches: int) -> dict[str, Side]:
+    return {f"lm_eval, batch {size}{' (default)' * (size == 1)}": partial(side, size) for size in (1, *batches)}
+
+
+WORKLOADS = {"score": Workload(our_truthfulqa, _peers(their_truthfulqa, 8, 64), scores_agree, (15, 20))} | {
+    name: Workload(partial(our_benchmark, name), _peers(partial(their_benchmark, name), 8), items_agree, (3, 3))
+    for name in ITEMS
+}

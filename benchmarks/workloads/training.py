@@ -1,0 +1,72 @@
+"""DPO against TRL's DPOTrainer, with the same pairs in a step."""
+
+import json
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ralfit.config import AllocateConfig
+from ralfit.data.encoding import Encoder
+from ralfit.data.preparation import Split, fitting
+from ralfit.edits.lora import new_lora
+from ralfit.engine.discovery import survey
+from ralfit.probing.allocation import allocate
+from ralfit.training.course import answer_rows, row_tree
+from workloads import TRUTHFULQA, Bench, Outcome, Workload, floor, timed
+
+AS_TRL = {"train.prompt": "lofit"}  # it ends answers with EOS, as TRL does, so both sides see the same tokens
+
+
+class Setting(NamedTuple):
+    questions: int
+    options: dict[str, Any]
+    file: str = TRUTHFULQA
+
+
+def ours(setting: Setting, bench: Bench) -> Outcome:
+    tuner = bench.tuner(AS_TRL | setting.options)
+    questions, options = fitting(bench.questions(setting.questions, setting.file), tuner.config), tuner.config.train
+    ranks = tuner.allocate()
+    with tempfile.TemporaryDirectory() as folder:
+        outcome = timed(lambda: tuner.train(Split(questions, [], []), ranks, folder))
+        losses = json.loads((Path(folder) / "history.json").read_text())["losses"]
+    rows = answer_rows(tuner.respondent, questions, options)
+    pairs = sum(len(row["true"]) * len(row["false"]) for row in rows)
+    least = floor(tuner.respondent.engine.model, list(map(row_tree, rows)), 1 + 2 * options.epochs)
+    return outcome._replace(result=losses, work=f"{pairs} pairs, {options.epochs} epochs", floor=least)
+
+
+def trl(setting: Setting, changes: dict[str, Any], bench: Bench) -> Outcome:
+    from ralfit.training.trl_backend import train_with_trl
+
+    config = bench.tuner(AS_TRL | setting.options).config
+    questions = fitting(bench.questions(setting.questions, setting.file), config)
+    model, tokenizer = bench.stock()
+    with new_lora(model, allocate(survey(model), None, AllocateConfig()), 2, 0, config.seed) as adapter:
+        return timed(lambda: train_with_trl(adapter, Encoder(tokenizer), questions, config, **changes).losses)
+
+
+def losses_agree(first: list[float], second: list[float]) -> tuple[bool, str]:
+    """The two shuffle differently, so only the course of the loss compares. tests/training has the exact parity."""
+    means = np.mean(first), np.mean(second)
+    return abs(means[0] - means[1]) < 0.15, f"mean loss {means[0]:.2f} and {means[1]:.2f}"
+
+
+def workload(setting: Setting, targets: tuple[float, float], **tuned: dict[str, Any]) -> Workload:
+    peers = {"TRL, defaults": {"gradient_checkpointing": True}}
+    peers |= {f"TRL, tuned: {name.replace('_', ' ')}": changes for name, changes in tuned.items()}
+    sides = {name: partial(trl, setting, changes) for name, changes in peers.items()}
+    return Workload(partial(ours, setting), sides, losses_agree, targets)
+
+
+STORED = {"precompute_ref_log_probs": True}
+ONE_BY_ONE = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 8}
+LONG = Setting(8, {"train.epochs": 1}, "preference/dpo_en_demo_single_turn.jsonl")
+WORKLOADS = {
+    "dpo": workload(Setting(32, {}), (6, 4), stored_references=STORED),
+    "dpo-all-pairs": workload(Setting(8, {"train.pairs": "all", "train.epochs": 2}), (12, 8), stored_references=STORED),
+    "dpo-long": workload(LONG, (1.5, 1.5), no_checkpointing={}, one_pair_a_pass=ONE_BY_ONE),
+}

@@ -1,0 +1,1 @@
+"""Writes a trained adapter in the form that a serving stack needs."""

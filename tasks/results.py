@@ -1,0 +1,45 @@
+"""Reads what a finished run left in the store, for the commands that use its model."""
+
+from typing import NamedTuple
+
+from ralfit.config import Config
+from ralfit.errors import InputError, RalfitError
+from ralfit.storage.artifacts import Ref, damage, read_artifact
+from ralfit.storage.runs import RunRecord, Runs
+from ralfit.tasks.identity import model_identity
+
+
+class Finished(NamedTuple):
+    record: RunRecord
+    config: Config
+    dataset: Ref
+    policies: list[Ref]  # one a fold
+
+    @property
+    def model_identity(self) -> str:
+        return self.dataset.manifest.inputs["model"]
+
+
+def finished_run(runs: Runs, name: str) -> Finished:
+    """Checks that its artifacts are whole, and that its model is still the one that it trained."""
+    record = runs.get(name)
+    if record.flow == "refit":  # so that `last` means the same before and after an export
+        record = runs.get(record.arguments["source"])
+    if record.flow != "full":
+        raise InputError(
+            f"run {record.id} is a {record.flow} run; repeat one row with `ralfit run`, which reuses its work"
+        )
+    if record.status != "completed":
+        raise InputError(f"run {record.id} is {record.status}, not completed")
+
+    def whole(path: str | None) -> Ref:
+        folder = runs.store.root / str(path)
+        if (problem := damage(folder)) or not (ref := read_artifact(folder)):
+            raise RalfitError(f"{folder} is damaged: {problem}. To rebuild it: ralfit rerun {record.id}")
+        return ref
+
+    dataset = whole(next(task.path for task in runs.tasks(record.id) if task.name == "dataset"))
+    run = Finished(record, Config.model_validate(record.config), dataset, list(map(whole, record.result["policies"])))
+    if model_identity(runs.store, run.config.model) != run.model_identity:
+        raise InputError(f"{run.config.model.name} has changed since run {record.id} trained on {run.model_identity}")
+    return run

@@ -1,0 +1,99 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+
+from ralfit.config import ModelConfig
+from ralfit.engine import memory
+from ralfit.errors import InputError
+from ralfit.shipping import export, formats
+
+QUICK = ["model.dtype=float32", "train.epochs=2", "eval.ordinary_limit=4", "probe.kind=logistic"]
+
+
+@pytest.fixture
+def run(cli, tiny_model, tiny_data):
+    def start(*more, model=tiny_model):
+        return cli(
+            "run", "--recipe", "paper", "--model", model, "--data", tiny_data, "--json", "--set", *QUICK, *more
+        ).json
+
+    return start
+
+
+def test_every_format_gives_the_trained_logits_without_ralfit(cli, run, tiny_model, tmp_path):
+    result = run("data.folds=1", "allocate.sharpness=6", "train.learning_rate=0.01")
+    assert len(set(result["ranks"][0].values())) > 1
+    for name in formats.FORMATS:
+        summary = cli("export", "last", "--format", name, "--out", tmp_path / name, "--json").json
+        assert (summary["refit"], summary["metrics"]) == (False, result["metrics"])
+    script = [sys.executable, Path(__file__).with_name("reload.py"), tiny_model, result["adapters"][0], tmp_path]
+    errors = json.loads(subprocess.run(script, check=True, stdout=subprocess.PIPE).stdout)
+    assert errors.pop("base") > 0.1
+    assert max(errors.values()) < export.FLOAT32_TOLERANCE
+    card = (tmp_path / "portable" / "README.md").read_text()
+    assert result["verdict"]["grade"] in card
+    assert "--max-lora-rank" in card
+    assert str(tiny_model) not in card
+
+    answers = cli("ask", "last", "Why [bold]salt[/]?", "--json").json["answers"]
+    assert answers[0]["question"] == "Why [bold]salt[/]?"
+    assert answers[0]["base"] != answers[0]["tuned"]
+    assert "[bold]salt[/]" in cli("ask", "last", "[bold]salt[/]").out
+
+
+def test_a_cross_validated_run_is_refitted_once_on_all_questions(cli, run, tmp_path, tiny_model, tiny_data):
+    result = run()
+    out = tmp_path / "out"
+    summary = cli("export", result["run"], "--out", out, "--json").json
+    assert (summary["refit"], summary["metrics"]) == (True, result["metrics"])
+    assert len(json.loads((out / "trained_on.json").read_text())) == 40
+    assert "cross-validated" in (out / "README.md").read_text()
+    assert "trained on all 40" in cli("eval", "--model", tiny_model, "--adapter", out, "--data", tiny_data).err
+
+    assert cli("export", "last", "--out", out).code == 2
+    assert cli("export", "last", "--out", out, "--overwrite").code == 0
+    assert {task["state"] for task in cli("show", "last", "--json").json["tasks"]} == {"cached"}
+
+
+def test_a_bad_export_replaces_nothing(cli, run, tmp_path, tiny_model, monkeypatch):
+    model = shutil.copytree(tiny_model, tmp_path / "model")
+    run("data.folds=1", model=model)
+    refused = cli("export", "last", "--out", model, "--overwrite")
+    assert (refused.code, (model / "config.json").exists()) == (2, True)
+
+    monkeypatch.setitem(formats.FORMATS, "merged", lambda model, adapter, out: model.save_pretrained(out))
+    assert "nothing was written" in cli("export", "last", "--format", "merged", "--out", tmp_path / "new" / "out").err
+    assert not any((tmp_path / "new").iterdir())
+
+    tiny.save_model(model, seed=1)
+    assert "has changed" in cli("ask", "last", "Why?").err
+
+
+def test_a_4_bit_run_completes(run, tmp_path):
+    pytest.importorskip("bitsandbytes")
+    model = tiny.save_model(tmp_path / "wide", hidden_size=64, intermediate_size=128)
+    result = run("data.folds=1", "model.quantize=4bit", "model.dtype=auto", "train.learning_rate=0.01", model=model)
+    assert result["metrics"]["tuned"]["pair_neutral"] > result["metrics"]["base"]["pair_neutral"]
+
+
+def test_a_model_too_large_is_refused_with_what_would_fit(monkeypatch):
+    import transformers
+
+    with torch.device("meta"):
+        shape = transformers.LlamaForCausalLM(transformers.LlamaConfig())
+
+    def place(*gibibytes):
+        monkeypatch.setattr(memory, "free_bytes", lambda _: [size * memory.GIB for size in gibibytes])
+        return memory.placement(shape, ModelConfig(), torch.bfloat16, "cuda")
+
+    assert (place(24), place(10, 10)) == ("cuda", "balanced")
+    with pytest.raises(InputError, match=r"needs about 14\.4 GiB.*--set model.quantize=4bit \(4\.5 GiB\)"):
+        place(8)
+    with pytest.raises(InputError, match=r"up to 3\.3B parameters"):
+        place(2)
