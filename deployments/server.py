@@ -3,6 +3,7 @@ never outlives its owner by more than the time that it takes to store the last t
 
 import asyncio
 import gc
+import os
 import socket
 import sys
 import threading
@@ -27,7 +28,7 @@ def main(descriptor: int, temporary: bool) -> None:
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1))
 
     def end_with_owner() -> None:
-        sys.stdin.buffer.raw.read()  # type: ignore[attr-defined]
+        os.read(sys.stdin.fileno(), 1)
         time.sleep(DRAIN_SECONDS)
         server.should_exit = True
 

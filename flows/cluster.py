@@ -75,7 +75,8 @@ class ClusterRunner(Runner):
         assert context is not None
         # Prefect finds edges by the identity of objects, which does not survive the trip to a worker.
         links = [get_state_for_result(value) for value in leaves(inputs) if isinstance(value, Ref)]
-        edges: Any = {"inputs": {TaskRunResult(id=link[0].state_details.task_run_id) for link in links if link}}
+        upstream = filter(None, (link[0].state_details.task_run_id for link in links if link))
+        edges: Any = {"inputs": {TaskRunResult(id=each) for each in upstream}}
         parameters = get_call_parameters(task.fn, (scope, name), dict(inputs))
         with remote_options(**_resources(work, scope)):
             return context.task_runner.submit(task, parameters, dependencies=edges)

@@ -13,5 +13,5 @@ from ralfit.flows.settings import FLOW_NAME, ray_address
 def ralfit_flow(function: Callable[..., dict[str, Any]]) -> Flow:
     """All flows share one name, so that their deployments are ralfit/full, ralfit/compare and so on."""
     address = ray_address()
-    runner = import_module("ralfit.flows.cluster").task_runner(address) if address else ThreadPoolTaskRunner(4)
-    return flow(function, name=FLOW_NAME, task_runner=runner, persist_result=False)
+    runner: Any = import_module("ralfit.flows.cluster").task_runner(address) if address else ThreadPoolTaskRunner(4)
+    return flow(name=FLOW_NAME, task_runner=runner, persist_result=False)(function)
