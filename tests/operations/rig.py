@@ -16,6 +16,7 @@ from unittest.mock import patch
 import httpx
 
 from ralfit.deployments.connection import configure
+from ralfit.deployments.process import Server
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
 
@@ -138,6 +139,22 @@ class Service:
         """The command and environment of a second shell."""
         settings = {"PREFECT_API_URL": self.api, "PREFECT_HOME": str(self.home / "shell")} | extra
         return {"args": [BIN / "prefect", *arguments], "env": environment(self.home, **settings)}
+
+
+class BareServer(Service):
+    """A Prefect server with no runner, as a user's own is."""
+
+    def __init__(self, home):
+        home.mkdir()
+        with patch.dict(os.environ, PREFECT_HOME=str(home)):
+            self.server = Server(temporary=False)
+        self.server.wait()
+        self.home, self.api = home, f"{self.server.url}/api"
+        self.client = httpx.Client(base_url=self.api, timeout=PATIENCE, trust_env=False)
+
+    def __exit__(self, *_):
+        self.server.stop()
+        self.client.close()
 
 
 class Command:

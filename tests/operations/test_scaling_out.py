@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from operations.rig import PATIENCE, Service, computed, contents, environment, last_run, run_arguments
+from operations.rig import BIN, PATIENCE, BareServer, computed, contents, environment, last_run, run_arguments
 
 # A network with loopback only, and processes that all end with the first.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -41,9 +41,9 @@ def test_a_sweep_on_ray_gives_the_local_results_and_survives_a_killed_worker(opt
         assert ours["metrics"] == pytest.approx(theirs["metrics"], abs=1e-4)  # thread counts may differ
 
 
-def test_the_packaged_prefect_yaml_runs_on_a_worker(finished, options, cli, home, tmp_path):
-    (tmp_path / "prefect.yaml").write_text(cli("prefect-yaml").out)
-    with Service(tmp_path / "server") as service:
+def test_the_packaged_prefect_yaml_runs_on_a_worker(options, home, tmp_path):
+    (tmp_path / "prefect.yaml").write_bytes(subprocess.check_output([BIN / "ralfit", "prefect-yaml"]))
+    with BareServer(tmp_path / "server") as service:
 
         def prefect(*arguments):
             shell = service.prefect(*arguments, RALFIT_WORK_POOL="gpus", RALFIT_HOME=str(home))
@@ -59,7 +59,7 @@ def test_the_packaged_prefect_yaml_runs_on_a_worker(finished, options, cli, home
             "sweep",
             "mcq-study",
         }
-        run = service.submit(options=options, rerun=["allocate-fold0"])
+        run = service.submit(options=options)
         prefect("worker", "start", "--pool", "gpus", "--run-once")
         assert service.ended(run)["type"] == "COMPLETED"
-    assert computed(last_run(home)) == {"allocate-fold0"}
+    assert {"train-fold0", "report"} <= computed(last_run(home))
