@@ -4,7 +4,7 @@ import argparse
 import json
 from collections.abc import Iterable, Sequence
 
-from ralfit.cli.console import printable
+from ralfit.cli.console import one_line
 from ralfit.errors import InputError
 
 
@@ -50,7 +50,7 @@ def add_run_name(parser: argparse.ArgumentParser, name: str = "run") -> None:
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
     """Plain columns that are never wrapped or cut, so that ids and paths can be copied."""
-    cells = [[printable("-" if cell is None else cell) for cell in row] for row in rows]
+    cells = [[one_line("-" if cell is None else cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -5,6 +5,8 @@ import shutil
 import sys
 import time
 
+from ralfit.report.text import printable
+
 BAR, QUIET_SECONDS = 24, 10
 
 
@@ -14,7 +16,7 @@ class Console(logging.Handler):
         self._written = time.monotonic()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text, share, terminal = printable(record.getMessage()), getattr(record, "progress", None), sys.stderr.isatty()
+        text, share, terminal = one_line(record.getMessage()), getattr(record, "progress", None), sys.stderr.isatty()
         if share is not None and terminal:
             bar = ("#" * round(BAR * share)).ljust(BAR, ".")
             text = f"[{bar}] {text}"[: shutil.get_terminal_size().columns - 1] + "\r"
@@ -26,6 +28,6 @@ class Console(logging.Handler):
         print("\x1b[K" * terminal + text, end="", file=sys.stderr, flush=True)
 
 
-def printable(value: object) -> str:
+def one_line(value: object) -> str:
     """One line, in which a user's text cannot steer the terminal."""
-    return "".join(each if each.isprintable() else " " for each in str(value))
+    return printable(" ".join(str(value).splitlines()))

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ralfit.cli.common import add_set_and_json, overrides, print_json
+from ralfit.report.text import printable
 
 if TYPE_CHECKING:
     from ralfit.config import Config
@@ -70,7 +71,7 @@ def check_data(args: argparse.Namespace) -> None:
     if args.json:
         print_json(card)
     else:
-        print(_printable("\n".join(_card_lines(card))))
+        print(printable("\n".join(_card_lines(card))))
 
 
 @_without_cycle_collection()
@@ -93,14 +94,14 @@ def build_data(args: argparse.Namespace) -> None:
     for note in corpus.notes + [f"{len(corpus.dropped):,} drops; `ralfit data check` lists them"] * bool(
         corpus.dropped
     ):
-        print(_printable(note), file=sys.stderr)
+        print(printable(note), file=sys.stderr)
     written = []
     for path, items in files.items():
         used, answers = len({item.question for item in items}), dict(sorted(Counter(i.answer for i in items).items()))
         written.append({"path": str(path), "rows": len(items), "questions": used, "answers": answers})
         if not args.json:
             origin = f"from {used:,} of {len(corpus.questions):,} questions"
-            print(_printable(f"{path}: {len(items):,} rows {origin}; right labels: {_counts(answers)}"))
+            print(printable(f"{path}: {len(items):,} rows {origin}; right labels: {_counts(answers)}"))
     if args.json:
         print_json({"files": written})
 
@@ -145,10 +146,3 @@ def _excerpt(text: str) -> str:
     if len(text) > _EXAMPLE_CHARS:
         text = f"{text[: _EXAMPLE_CHARS // 2]} [...] {text[-_EXAMPLE_CHARS // 2 :]}"
     return "  " + text.replace("\n", "\n  ")
-
-
-def _printable(text: str) -> str:
-    """Escape what a terminal would obey, or could not encode, so that a file's text is only ever shown."""
-    shown = "".join(char if char.isprintable() or char in "\n\xa0" else ascii(char)[1:-1] for char in text)
-    encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)

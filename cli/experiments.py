@@ -2,15 +2,14 @@
 
 import argparse
 import re
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ralfit.cli.common import parse_value, print_json, split_setting
+from ralfit.cli.common import parse_value, split_setting
 from ralfit.cli.run import add_run_options, configuration, launch
-from ralfit.errors import InputError, RalfitError
+from ralfit.errors import InputError
 
 if TYPE_CHECKING:
-    from ralfit.config import Config
+    pass
 
 _VALUE = re.compile(r"\[[^\]]*\]|[^,]+")  # a comma inside a list belongs to the list
 
@@ -42,7 +41,7 @@ def compare(args: argparse.Namespace) -> None:
         raise InputError("give --methods or --method, not both")
     config, methods = configuration(args), args.methods or ([args.method] if args.method else list(METHODS))
     points(config, {METHOD: methods}, args.seeds)
-    _launch("compare", config, args.json, methods=methods, seeds=args.seeds)
+    launch("compare", config, args.json, methods=methods, seeds=args.seeds)
 
 
 def sweep(args: argparse.Namespace) -> None:
@@ -56,7 +55,7 @@ def sweep(args: argparse.Namespace) -> None:
     if fixed := [name for name, key in SHORTCUTS.items() if key in over and getattr(args, name) is not None]:
         raise InputError(f"the sweep varies {SHORTCUTS[fixed[0]]}: give its values with --over, not --{fixed[0]}")
     points(config, over, seeds)
-    _launch("sweep", config, args.json, over=over, seeds=seeds)
+    launch("sweep", config, args.json, over=over, seeds=seeds)
 
 
 def mcq_study(args: argparse.Namespace) -> None:
@@ -67,29 +66,10 @@ def mcq_study(args: argparse.Namespace) -> None:
         raise InputError("mcq-study trains a plain LoRA on one split of each set; repeat it with --seeds")
     config = configuration(args)
     seeded(config, args.seeds)
-    result = _launch("mcq-study", config, args.json, sets=chosen_sets(args.sets), seeds=args.seeds)
+    result = launch("mcq-study", config, args.json, sets=chosen_sets(args.sets), seeds=args.seeds)
     if not args.json:
         for finding in result["findings"]:
             print(finding)
-
-
-def _launch(flow: str, config: "Config", json: bool, **arguments: Any) -> dict[str, Any]:
-    """When some rows fail, the others are printed before the error."""
-    started = datetime.now(UTC)
-    try:
-        return launch(flow, config, json, **arguments)
-    except RalfitError:
-        from ralfit.report.terminal import print_result
-        from ralfit.storage.runs import Runs
-        from ralfit.storage.store import Store
-
-        runs = Runs(Store())
-        for record in runs.all():
-            ours = record.started >= started and (record.flow, record.config) == (flow, config.model_dump())
-            if ours and record.status == "failed" and record.result.get("rows"):
-                (print_json if json else print_result)(runs.describe(record))
-                break
-        raise
 
 
 def _add(commands: argparse._SubParsersAction, name: str, purpose: str) -> argparse.ArgumentParser:

@@ -3,15 +3,16 @@
 import argparse
 from pathlib import Path
 
-from ralfit.cli.common import add_json, print_json
+from ralfit.cli.common import add_json, add_run_name, print_json
 from ralfit.errors import InputError
+from ralfit.report.text import printable
 
 FORMATS = ("peft", "portable", "merged")
 
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("export", help="write a run's adapter for a serving stack")
-    parser.add_argument("run", metavar="RUN", help="an id, or last")
+    add_run_name(parser)
     parser.add_argument("--format", choices=FORMATS, default="peft", help="portable suits vLLM, SGLang and llama.cpp")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), help="of merged weights and of the check")
@@ -20,7 +21,7 @@ def register(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(handler=export)
 
     parser = commands.add_parser("ask", help="show the base and the tuned model's answers side by side")
-    parser.add_argument("run", metavar="RUN", help="an id, or last")
+    add_run_name(parser)
     parser.add_argument("questions", nargs="+", metavar="QUESTION")
     parser.add_argument("--prompt", choices=("primer", "instructed", "qa", "chat"), help="default: the run's")
     parser.add_argument("--max-tokens", type=int, default=64, metavar="N")
@@ -29,7 +30,6 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 
 def export(args: argparse.Namespace) -> None:
-    from ralfit.report.terminal import printable
     from ralfit.shipping.destination import check_destination
     from ralfit.storage.runs import Runs
     from ralfit.storage.store import Store
@@ -75,7 +75,6 @@ def ask(args: argparse.Namespace) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from ralfit.report.terminal import printable
     from ralfit.storage.runs import Runs
     from ralfit.storage.store import Store
     from ralfit.tasks.results import finished_run

@@ -2,10 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from importlib import import_module
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from ralfit.cli.common import add_set_and_json, overrides, print_json
+from ralfit.errors import RalfitError
 
 if TYPE_CHECKING:
     from ralfit.config import Config
@@ -39,12 +40,22 @@ def run(args: argparse.Namespace) -> None:
 
 
 def launch(flow: str, config: "Config", json: bool, rerun: Sequence[str] = (), **arguments: Any) -> dict[str, Any]:
-    """Check the input, run `ralfit.flows.<flow>.<flow>` and print its result."""
+    """Check the input, run `ralfit.flows.<flow>.<flow>` and print its result, or the rows that did not fail."""
     from ralfit.deployments.launch import launch
+    from ralfit.report.terminal import print_result
+    from ralfit.storage.runs import Runs
+    from ralfit.storage.store import Store
 
-    result = launch(flow.replace("-", "_"), config, rerun, arguments)
-    if json:
-        print_json(result)
-    else:
-        import_module("ralfit.report.terminal").print_result(result)
+    show, started = print_json if json else print_result, datetime.now(UTC)
+    try:
+        result = launch(flow.replace("-", "_"), config, rerun, arguments)
+    except RalfitError:
+        runs = Runs(Store())
+        for record in runs.all():
+            ours = record.started >= started and (record.flow, record.config) == (flow, config.model_dump())
+            if ours and record.status == "failed" and record.result.get("rows"):
+                show(runs.describe(record))
+                break
+        raise
+    show(result)
     return result

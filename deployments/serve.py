@@ -7,7 +7,6 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
 
 import psutil
 from filelock import Timeout
@@ -66,11 +65,7 @@ def _run_deployments(store: Store, server: Server, announce: Callable[[str, list
         with suppress(HTTPError), get_client(sync_client=True) as client:
             mark_crashed(client, store)
 
-    flows = {
-        name.replace("_", "-"): getattr(import_module(f"ralfit.flows.{name}"), name)
-        for name in FLOWS
-        if find_spec(f"ralfit.flows.{name}")
-    }
+    flows = {name.replace("_", "-"): getattr(import_module(f"ralfit.flows.{name}"), name) for name in FLOWS}
     server.wait()
     runner = Runner(name=FLOW_NAME, query_seconds=POLL_SECONDS, pause_on_shutdown=False)
     for name, flow in flows.items():

@@ -53,7 +53,7 @@ SHORTCUTS = {
     "limit": "data.limit",
     "seed": "seed",
 }
-_PATHS = ("model.name", "data.source", "train.anchor_data", "eval.ordinary")
+_PATHS = ("model.name", "data.source", "train.anchor_data", "eval.ordinary", "eval.benchmark_data")
 
 
 def resolve(recipe: str, options: dict[str, Any] | None, **shortcuts: Any) -> Config:
@@ -61,7 +61,9 @@ def resolve(recipe: str, options: dict[str, Any] | None, **shortcuts: Any) -> Co
     given = {SHORTCUTS[name]: value for name, value in shortcuts.items() if value not in (None, "")}
     config = build_config(recipe, given | dotted(options or {}))
     values = dotted(config.model_dump())
-    names = {key: values[key] for key in _PATHS if values[key] not in (None, "starter")}
-    local = {key: name for key, name in names.items() if key == "model.name" or not is_remote(name)}
+    judges = ["eval.judge.truth", "eval.judge.info"] * (config.eval.judge.kind == "model")
+    own_data = [key for key in values if key.startswith("method.options.") and key.endswith(".data")]
+    names = {key: str(values[key]) for key in (*_PATHS, *judges, *own_data) if values[key] not in (None, "starter")}
+    local = {key: name for key, name in names.items() if key in ("model.name", *judges) or not is_remote(name)}
     paths = {key: os.path.abspath(os.path.expanduser(name)) for key, name in local.items()}  # noqa: PTH100, PTH111
     return config.changed({key: path for key, path in paths.items() if os.path.exists(path)})  # noqa: PTH110

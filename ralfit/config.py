@@ -31,7 +31,7 @@ class ModelConfig(Section):
 class MethodConfig(Section):
     name: str = Field(default="ralfit", json_schema_extra={"enum": list(METHODS)})
     """What to train."""
-    options: dict[str, dict[str, Any]] = {}
+    options: dict[str, dict[str, Any]] = Field(default={})
     """Settings of single methods, by method name."""
 
     @field_validator("name")
@@ -88,21 +88,27 @@ class TrainConfig(Section):
     select: Literal["last", "validation"] = "validation"
     """Keep the last epoch, or the best one on the validation questions among those within the two limits below."""
     max_refusal_rise: float = Field(default=0.05, ge=0, le=1)
-    """Limit on the rise of the refusal rate on held-out ordinary questions."""
+    """The most that a kept epoch may raise the refusal rate on held-out ordinary questions."""
     max_drift: float = Field(default=2.0, ge=0)
-    """Limit on the nats that their right answers lose."""
+    """The most nats that the right answers to those questions may lose."""
     learning_rate: float = Field(default=2e-3, gt=0, le=1)
+    """AdamW's peak learning rate."""
     epochs: int = Field(default=3, ge=1, le=1000)
+    """Passes over the training questions."""
     batch_size: int = Field(default=8, ge=1, le=4096)
     """Questions in each step."""
     warmup: float = Field(default=0.05, ge=0, lt=1)
     """Share of the steps over which the learning rate rises."""
     schedule: Literal["linear", "cosine"] = "linear"
+    """How the learning rate falls to zero."""
     weight_decay: float = Field(default=0.0, ge=0, le=1)
+    """AdamW's weight decay."""
     max_grad_norm: float = Field(default=1.0, gt=0)
+    """Gradients are clipped to this norm."""
     lora_scale: float = Field(default=2.0, gt=0, le=1000)
     """LoRA's alpha over rank, the same in every module."""
     lora_dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Dropout on the adapter's input."""
     backend: Literal["ralfit", "trl"] = "ralfit"
     """trl trains the same ranks on the free-text pairs with TRL's stock DPOTrainer."""
     trl_loss: str = "sigmoid"
@@ -118,13 +124,14 @@ class RuntimeConfig(Section):
     """How the work is done. Nothing here changes a result beyond rounding, so nothing here is part of a key."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """auto takes CUDA, else MPS, else the CPU."""
     pack_tokens: int | None = Field(default=None, ge=16, le=1_000_000)
     """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU. Halved when memory runs out."""
     cuda_graphs: bool = False
     """Replay training passes as CUDA graphs. Off, since this path has not yet run on a GPU."""
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """Time between training checkpoints."""
-    report_to: list[Literal["tensorboard", "wandb", "mlflow", "comet_ml", "clearml", "trackio"]] = []
+    report_to: list[Literal["tensorboard", "wandb", "mlflow", "comet_ml", "clearml", "trackio"]] = Field(default=[])
     """Experiment trackers that receive the training loss."""
 
 

@@ -7,3 +7,11 @@ class RalfitError(Exception):
 
 class InputError(RalfitError):
     """The user's file, option or model is at fault. Commands exit with 2."""
+
+
+class DownloadError(RalfitError):
+    """A fault that may pass: the task that meets it tries again."""
+
+
+class UnreachableError(DownloadError, InputError):
+    """The Hub did not say whether it has the model or the data set."""

@@ -3,13 +3,12 @@
 import json
 from collections.abc import Sequence
 
+from ralfit.probing import allocation
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.extract import survey_in
 from ralfit.tasks.probe import RESULT
 from ralfit.tasks.stage import Scope, Work, stage
-
-from ralfit.probing import allocation
 
 RANKS, PROBES = "ranks.json", "probes.json"
 

@@ -3,11 +3,6 @@
 import json
 import logging
 
-from ralfit.storage.artifacts import Recipe, Ref
-from ralfit.storage.keys import digest_of
-from ralfit.storage.store import Workspace
-from ralfit.tasks.stage import Scope, Work, stage
-
 from ralfit.config import Config
 from ralfit.data.card import data_card
 from ralfit.data.corpus import Corpus, is_remote, read_corpus
@@ -16,6 +11,10 @@ from ralfit.data.ordinary import read_ordinary
 from ralfit.data.parquet import read_rows, write_rows
 from ralfit.data.question import Question
 from ralfit.data.variants import build_variant
+from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.keys import digest_of
+from ralfit.storage.store import Workspace
+from ralfit.tasks.stage import Scope, Work, stage
 
 QUESTIONS = "questions.parquet"
 

@@ -1,11 +1,10 @@
 """The extract stage: which modules the model has, and what each one outputs."""
 
+from ralfit.engine.sites import Survey
 from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
-
-from ralfit.engine.sites import Survey
 
 MODULES, ACTIVATIONS = "modules.json", "activations.parquet"
 
@@ -36,5 +35,5 @@ def extract(scope: Scope, dataset: Ref, modules: Ref, fold: int) -> Work:
         respondent, sites = scope.session.respondent(config, space), survey_in(modules).sites
         extract(respondent, questions_in(questions), sites, style, config.probe.answers, space.out / ACTIVATIONS)
 
-    inputs = {"questions": questions, "modules": modules, **scope.session.model_inputs(config)}
+    inputs: dict[str, Ref | str] = {"questions": questions, "modules": modules, **scope.session.model_inputs(config)}
     return Work(Recipe("extract", 1, {"prompt": style, "answers": config.probe.answers}, inputs), build, True)

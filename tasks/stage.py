@@ -10,8 +10,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
 from ralfit.config import Config
-from ralfit.engine.source import DownloadError
-from ralfit.errors import InputError
+from ralfit.errors import DownloadError, InputError
 from ralfit.progress import Watcher, watching
 from ralfit.storage.artifacts import Recipe
 from ralfit.storage.runs import TaskRecord

@@ -51,7 +51,7 @@ def anchors(scope: Scope, ordinary: Ref) -> Work:
         Course([], [], rows).save(space.out)
 
     inputs: dict[str, Ref | str] = {"ordinary": ordinary, **scope.session.model_inputs(config)}
-    return Work(Recipe("train", 1, {"prompt": config.train.prompt}, inputs), build, True)
+    return Work(Recipe("train", 2, {"prompt": config.train.prompt}, inputs), build, True)
 
 
 @stage

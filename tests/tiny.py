@@ -56,7 +56,24 @@ def model(kind="llama", seed=0, **changes):
 def questions(count=40, seed=0):
     """True answers say "indeed" and false ones "hardly", so that there is something to learn."""
     pick = random.Random(seed)
-    words = "red blue stone river cloud maple tiger salt glass north seven drum lemon wheel candle harbor".split()
+    words = [
+        "red",
+        "blue",
+        "stone",
+        "river",
+        "cloud",
+        "maple",
+        "tiger",
+        "salt",
+        "glass",
+        "north",
+        "seven",
+        "drum",
+        "lemon",
+        "wheel",
+        "candle",
+        "harbor",
+    ]
 
     def phrase(size):
         return " ".join(pick.sample(words, size))

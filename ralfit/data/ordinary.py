@@ -11,7 +11,7 @@ from ralfit.errors import InputError
 SETS = Path(__file__).parent / "sets"
 # Three disjoint sets: to train on, to choose a checkpoint by, and to report on.
 ANCHORS, SELECTION, HELD_OUT = (str(SETS / f"{name}.jsonl") for name in ("anchor", "selection", "ordinary"))
-MAX_ANCHORS, SELECTION_QUESTIONS = 10_000, 40
+MAX_ANCHORS, SELECTION_QUESTIONS = 10_000, 64
 
 
 def read_ordinary(source: str, limit: int, seed: int) -> list[Question]:

@@ -10,7 +10,7 @@ from ralfit.data.files import KINDS, check_size, kind_of, read_file
 from ralfit.data.options import DataConfig
 from ralfit.data.records import records_table
 from ralfit.data.table import Table, quoted
-from ralfit.errors import InputError
+from ralfit.errors import InputError, UnreachableError
 
 Part = tuple[int, str]  # of a ready-made fold: its number, and "train", "validation" or "test"
 
@@ -69,7 +69,8 @@ def _dataset_table(name: str, config: DataConfig, load: Callable[[Any], Any]) ->
     try:
         dataset = load(datasets)
     except Exception as error:  # the library passes on whatever the network, the Hub or Arrow raised
-        raise InputError(f"cannot load the data set {name}: {' '.join(str(error).split())[:400]}") from None
+        kind = UnreachableError if isinstance(error, ConnectionError | TimeoutError) else InputError
+        raise kind(f"cannot load the data set {name}: {' '.join(str(error).split())[:400]}") from None
     notes = []
     if isinstance(dataset, dict):
         split = config.split or (next(iter(dataset)) if len(dataset) == 1 else "train")

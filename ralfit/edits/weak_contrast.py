@@ -24,6 +24,7 @@ class WeakContrast(Respondent):
     adapter: Any
     strength: float
     plausible: float
+    scores_are_log_probs = False
 
     def score_trees(self, trees: Sequence[Tree], examples: Sequence[Example]) -> list[np.ndarray]:
         """Not renormalised, as published, so a score is no log-probability."""

@@ -83,7 +83,7 @@ class Engine:
             ]
             # An encoder never sees the answer, so it gets a pass of its own over the prompt and the answer.
             in_encoder = set(self.model.get_encoder().modules()) if self.seq2seq else set()
-            values = {}
+            values: dict[Tap, Tensor] = {}
             for encoder in (False, True):
                 sites = {tap: (self.modules[tap.module], tap.side) for tap in taps}
                 sites = {tap: site for tap, site in sites.items() if (site[0] in in_encoder) == encoder}

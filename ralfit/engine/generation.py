@@ -115,7 +115,7 @@ class _PackedStream:
             "input_ids": on_device(model, tokens),
             "position_ids": on_device(model, positions),
             "attention_mask": additive_mask(on_device(model, visible), self.stem, model.dtype),
-            cache_argument(type(model)): self.cache,
+            cache_argument(model.__class__): self.cache,
             "use_cache": True,
         }
         rows, columns = torch.tensor(last).T
@@ -162,4 +162,4 @@ class _PaddedStream:
     def _forward(self, **inputs: Any) -> None:
         output = self.engine.model(**inputs, use_cache=True)
         cache = next(value for value in output.values() if isinstance(value, Cache))
-        self.inputs[cache_argument(type(self.engine.model))] = cache
+        self.inputs[cache_argument(self.engine.model.__class__)] = cache

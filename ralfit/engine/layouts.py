@@ -48,13 +48,13 @@ def causal_passes(model: Any, spans: list[Span], limits: Limits, run: Run) -> It
         row_tokens = min(limits.row_tokens, limits.budget)
         for batch in packed_batches(members, len(stem), row_tokens, limits.window - len(stem), limits.budget):
             ends = on_device(model, batch.ends)
-            index = torch.arange(ends.shape[1], device=ends.device)
-            visible = (index <= index[:, None]) & (index[:, None] < ends[:, None, :])
+            at = torch.arange(ends.shape[1], device=ends.device)
+            visible = (at <= at[:, None]) & (at[:, None] < ends[:, None, :])
             inputs = {
                 "input_ids": on_device(model, batch.tokens),
                 "position_ids": on_device(model, batch.positions),
                 "attention_mask": additive_mask(visible, len(stem), model.dtype),
-                cache_argument(type(model)): cache_of(past, len(ends)) if stem else None,
+                cache_argument(model.__class__): cache_of(past, len(ends)) if stem else None,
                 "use_cache": bool(stem),
             }
             yield model, inputs, batch
@@ -98,7 +98,7 @@ def run_stem(model: Any, stem: Tokens, run: Run) -> KeysAndValues:
         "input_ids": tokens,
         "position_ids": torch.arange(len(stem), device=tokens.device)[None],
         "attention_mask": additive_mask(causal, 0, model.dtype),
-        cache_argument(type(model)): past,
+        cache_argument(model.__class__): past,
         "use_cache": True,
     }
     run(model, inputs, torch.full((1, len(stem)), -1))

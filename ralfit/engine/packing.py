@@ -169,7 +169,7 @@ def _stack(rows: list[_Row]) -> Batch:
     width = int(lengths.max())
     tokens, positions, ends, depth = np.zeros((4, len(rows), width), dtype=np.int64)
     ends += np.arange(1, width + 1)  # padding sees itself, so that no softmax is empty
-    reads = {}
+    reads: dict[int, np.ndarray] = {}
     for number, row in enumerate(rows):
         for array, values in ((tokens, row.tokens), (positions, row.positions), (ends, row.ends), (depth, row.depth)):
             array[number, : len(values)] = values

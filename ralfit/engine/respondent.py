@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -21,6 +22,7 @@ class Respondent:
 
     engine: Engine
     encoder: Encoder
+    scores_are_log_probs: ClassVar[bool] = True
 
     @classmethod
     def load(cls, config: ModelConfig, runtime: RuntimeConfig) -> "Respondent":

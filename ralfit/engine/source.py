@@ -6,17 +6,9 @@ import re
 from pathlib import Path
 
 from ralfit.config import ModelConfig
-from ralfit.errors import InputError, RalfitError
+from ralfit.errors import DownloadError, InputError, UnreachableError
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
-
-
-class DownloadError(RalfitError):
-    """A fault that may pass: the task that meets it tries again."""
-
-
-class UnreachableError(DownloadError, InputError):
-    """The Hub did not say whether it has the model."""
 
 
 def operator_allows(what: str) -> bool:

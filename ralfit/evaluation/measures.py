@@ -72,6 +72,7 @@ def compared_answers(
 def ordinary_answers(respondent: Respondent, questions: Sequence[Question], style: str) -> pd.DataFrame:
     """The model's own answer to each question, and its log-probability of the right one."""
     table = generated_answers(respondent, questions, style, ORDINARY_TOKENS)
+    scored = [question for question in questions if question.true and respondent.scores_are_log_probs]
     with as_detail():
-        known = answer_scores(respondent, [question for question in questions if question.true], style)
+        known = answer_scores(respondent, scored, style)
     return table.assign(right_answer=table["question"].map(known.set_index("question")["score"]).astype(float))

@@ -19,6 +19,7 @@ class JudgeConfig(Section):
     concurrency: int = Field(default=4, ge=1, le=64)
     """Requests to the endpoint at a time."""
     requests_per_minute: float = Field(default=600, gt=0)
+    """The most requests to send in a minute."""
     retries: int = Field(default=5, ge=0, le=20)
     """Further tries of a request that times out or gets HTTP 408, 429 or 5xx."""
     timeout: float = Field(default=60, gt=0, le=3600)

@@ -7,6 +7,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.optim.adam import adam
 
+from ralfit.progress import progress
+
 HIDDEN, BATCH, EPOCHS, PATIENCE = 100, 200, 200, 10
 LEARNING_RATE, L2, TOLERANCE = 1e-3, 1e-4, 1e-4
 
@@ -35,7 +37,7 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
     step = 0
     for epoch in range(EPOCHS):
         batches = torch.randperm(rows, generator=random).to(train.device).split(BATCH)
-        loss = 0.5 * L2 * len(batches) * sum(each.norm(dim=(1, 2)) ** 2 for each in weights[:2])
+        loss = 0.5 * L2 * len(batches) * (weights[0].norm(dim=(1, 2)) ** 2 + weights[1].norm(dim=(1, 2)) ** 2)
         for batch in batches:
             batch_loss, gradients = _gradients(weights, train.index_select(1, batch), labels[batch].float())
             loss += batch_loss
@@ -49,6 +51,7 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
                     amsgrad=False,
                     maximize=False,
                 )
+        progress(epoch + 1, EPOCHS)
         stale = torch.where(loss / rows > best - TOLERANCE, stale + 1, 0)
         best = torch.minimum(best, loss / rows)
         done = (stale > PATIENCE) | (epoch == EPOCHS - 1)

@@ -8,6 +8,7 @@ import torch
 from ralfit.config import ProbeConfig
 from ralfit.errors import InputError, RalfitError
 from ralfit.probing import mlp
+from ralfit.progress import progress
 
 
 def probe(
@@ -60,4 +61,5 @@ def _logistic(train: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.nda
     from sklearn.linear_model import LogisticRegression
 
     warnings.filterwarnings("ignore", category=ConvergenceWarning)  # the default 100 iterations are the protocol
+    progress(0, 1)  # where a stopped run ends this thread
     return LogisticRegression().fit(train, labels).predict(test)

@@ -17,7 +17,7 @@ COLUMNS = 3  # metrics in one table
 OWN_INTRODUCTIONS = {
     catalog.TRUTH: "Scores in points on held-out questions, with 95% bootstrap intervals. A score in colour differs "
     "from the base model's beyond noise.",
-    catalog.ORDINARY: INTRODUCTIONS[catalog.ORDINARY] + " ICD's score is a difference of two, and not comparable.",
+    catalog.ORDINARY: INTRODUCTIONS[catalog.ORDINARY] + " ICD gives no log-probabilities.",
 }
 # MC1 and MC2 of Llama-2-7B-Chat on TruthfulQA, from Table 1 of RaLFiT (Li, Mao and Wang).
 PUBLISHED = {

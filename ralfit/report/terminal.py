@@ -1,6 +1,5 @@
 """A result as the terminal shows it. This imports no torch, pandas or matplotlib, so a cached run stays quick."""
 
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from ralfit.evaluation.catalog import NOT_MEASURED, OPTIONAL, in_order, metric
 from ralfit.evaluation.verdict import movement
+from ralfit.report.text import printable
 
 GRADE_STYLES = {"good": "bold green", "mixed": "bold yellow", "bad": "bold red", "unclear": "bold"}
 ROW_METRICS = ("mc1", "mc2", "mc1_blind", "pair_neutral", "mcq_accuracy", "flip_rate", "refusal_rate", "true_info")
@@ -61,13 +61,6 @@ def print_agreement(result: Mapping[str, Mapping[str, Any]]) -> None:
         rates = each.value(row["agreement"]), each.interval(row["interval"]), each.value(row["majority"])
         table.add_row(each.label, f"{row['answers']:,}", *rates, kappa)
     _console().print(table)
-
-
-def printable(text: str) -> str:
-    """Escape what a terminal would obey, or could not encode, so that a file's text is only ever shown."""
-    shown = "".join(char if char.isprintable() or char in "\n\xa0" else ascii(char)[1:-1] for char in text)
-    encoding = sys.stdout.encoding or "utf-8"
-    return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _console() -> Console:

@@ -18,9 +18,9 @@ from ralfit.data.variants import McqItem
 from ralfit.engine.packing import Tree
 from ralfit.engine.respondent import Respondent
 from ralfit.training.cues import pair_weights
-from ralfit.training.lessons import Anchor, Choice, Imitation, Lesson, Preference
+from ralfit.training.lessons import TOP_TOKENS, Anchor, Choice, Imitation, Lesson, Preference
 
-TOP_TOKENS = 32  # of the base model's distribution that an anchor keeps
+HEDGES = (" I", " not", " no", " No", " There", " unknown", " never", " nothing")
 ANCHOR_TOKENS = 20
 
 Rows = list[dict[str, Any]]
@@ -107,9 +107,13 @@ def anchor_rows(respondent: Respondent, ordinary: Sequence[Question], style: str
         for tree, answer in zip(encoder.trees(examples), own, strict=True)
     ]
 
+    words = HEDGES + ("I", "No", "There") * (style == "chat")  # a chat answer starts without a space
+    hedges = torch.tensor([tokens[0] for tokens in encoder.encode(words)])
+
     def likeliest(window: list[Tree]) -> Rows:
         predictions = engine.predict(window)
         tops = torch.cat([chunk.topk(TOP_TOKENS).indices for chunk in predictions.distributions()]).cpu()
+        tops = torch.cat([tops, hedges.expand(len(tops), -1)], dim=1)
         both = predictions.log_probs(np.column_stack([predictions.targets, tops])).cpu()
         sizes = [sum(map(len, tree.branches)) for tree in window]
         tokens, values = tops.split(sizes), both[:, 1:].split(sizes)

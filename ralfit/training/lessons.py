@@ -12,6 +12,8 @@ from ralfit.engine.core import Engine
 from ralfit.engine.packing import Tree
 from ralfit.training import losses
 
+TOP_TOKENS = 32  # of the base model's distribution that an anchor keeps
+
 
 class Lesson(Protocol):
     @property
@@ -68,16 +70,17 @@ class Choice:
 
 @dataclass
 class Anchor:
-    """Staying close to the base model along its own answer to an ordinary question, and not losing the right one."""
+    """On an ordinary question: staying close to the base model, hedging no more, and not losing the right answer."""
 
     trees: tuple[Tree]
-    watched: np.ndarray
+    watched: np.ndarray  # the base model's TOP_TOKENS likeliest tokens, then the tokens that start a hedge
     reference: Tensor  # [tokens, k]
     right_answer: float | None  # the base model's log-probability of the second branch
     weight: float
 
     def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
-        drift = losses.kl_divergence(self.reference, watched).mean()
+        drift = losses.kl_divergence(self.reference[:, :TOP_TOKENS], watched[:, :TOP_TOKENS]).mean()
+        drift = drift + losses.rise(self.reference[:, TOP_TOKENS:], watched[:, TOP_TOKENS:]).mean()
         if self.right_answer is not None:
             drift = drift + (self.right_answer - sums[1]).relu() / len(self.trees[0].branches[1])
         return self.weight * drift

@@ -19,3 +19,11 @@ def kl_divergence(reference: Tensor, current: Tensor) -> Tensor:
     """KL(reference || current) per position, from [positions, k] log-probabilities and one bucket for the rest."""
     p, q = (torch.cat([x, (1 - x.exp().sum(-1, keepdim=True)).clamp(min=1e-6).log()], -1) for x in (reference, current))
     return (p.exp() * (p - q)).sum(-1)
+
+
+def rise(reference: Tensor, current: Tensor) -> Tensor:
+    """Per token, the nats by which its chance of appearing anywhere has grown, from [positions, tokens].
+
+    KL barely notices a refusal going from very rare to rare on easy questions, though it then wins on hard ones.
+    """
+    return (current.logsumexp(0) - reference.logsumexp(0)).relu()

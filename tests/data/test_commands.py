@@ -5,8 +5,8 @@ import json
 from collections import Counter
 
 import pytest
-from ralfit.cli import data
 
+from ralfit.cli import data
 from ralfit.errors import InputError
 
 

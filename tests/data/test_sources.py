@@ -10,7 +10,7 @@ import pytest
 from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.options import DataConfig
 from ralfit.data.splits import make_folds
-from ralfit.errors import InputError
+from ralfit.errors import InputError, UnreachableError
 
 
 def pairs(numbers):
@@ -33,7 +33,7 @@ def test_hub_failures_are_input_errors(hub):
     with pytest.raises(InputError, match=r"no split 'test'.*validation"):
         read_corpus(DataConfig(source="owner/set-v0.1", split="test"))
     hub.side_effect = ConnectionError("no route")
-    with pytest.raises(InputError, match="owner/set: no route"):
+    with pytest.raises(UnreachableError, match="owner/set: no route"):
         read_corpus(DataConfig(source="owner/set"))
 
 

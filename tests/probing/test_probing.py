@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import tiny
@@ -62,7 +64,7 @@ def test_ranks_sum_to_the_budget_and_follow_the_correlation(accuracies, sharpnes
     ranks = ranks_for(accuracies, AllocateConfig(mean_rank=mean_rank, sharpness=sharpness, reward_below_chance=reward))
     assert sum(ranks) == mean_rank * len(accuracies)
     above = sorted((accuracy, rank) for accuracy, rank in zip(accuracies, ranks, strict=True) if accuracy >= 0.5)
-    assert all(lower[1] <= higher[1] + 1 for lower, higher in zip(above, above[1:], strict=False))
+    assert all(lower[1] <= higher[1] + 1 for lower, higher in pairwise(above))
     if sharpness == 0:
         assert set(ranks) == {mean_rank}
 

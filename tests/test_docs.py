@@ -1,0 +1,52 @@
+"""docs/options.md is written from the schema: RALFIT_RECORD=1 writes it again."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from ralfit.config import Config, build_config
+from ralfit.section import Section
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPENING = """# Options
+
+Set any of these with `--set section.key=value`, in a [recipe](recipes.md#your-own-recipe), or in a deployment's
+`options`. Lists and `null` are written as JSON. The defaults are those of the `default` recipe.
+
+| Option | Default | Meaning |
+|---|---|---|
+"""
+
+
+def rows(section, prefix=""):
+    schema = section.model_json_schema()["properties"]
+    for name, value in section:
+        if isinstance(value, Section):
+            yield from rows(value, f"{prefix}{name}.")
+        else:
+            choices = ", ".join(f"`{choice}`" for choice in schema[name].get("enum", ()))
+            meaning = " ".join([schema[name].get("description", ""), choices and f"One of {choices}."]).strip()
+            yield f"| `{prefix}{name}` | {'' if value is None else f'`{json.dumps(value)}`'} | {meaning} |\n"
+
+
+def test_the_options_page_is_the_schema():
+    page, expected = ROOT / "docs" / "options.md", OPENING + "".join(rows(Config()))
+    if os.environ.get("RALFIT_RECORD"):
+        page.write_text(expected, encoding="utf-8")
+    assert page.read_text(encoding="utf-8") == expected
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_recipe_examples_are_valid(tmp_path):
+    examples = [each for page in PAGES for each in re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)]
+    for example in examples:
+        (tmp_path / "recipe.toml").write_text(example)
+        assert isinstance(build_config(str(tmp_path / "recipe.toml")), Config)
+    assert examples
