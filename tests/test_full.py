@@ -37,5 +37,8 @@ def test_sharpness_0_is_lora_dpo_and_plain_peft_gives_the_stored_scores(cli, tin
 )
 def test_a_run_completes_on_each_family_of_data(cli, tiny_model, shared_data, file):
     result = cli("run", "--model", tiny_model, "--data", shared_data / file, "--limit", 40, *QUICK, "train.anchor=0")
-    assert result.json["metrics"]["tuned"] != result.json["metrics"]["base"]
-    assert ("longer than 1024 tokens" in result.err) >= file.startswith("preference")
+    tables = {task["name"]: Path(task["path"]) / "table.parquet" for task in result.json["tasks"]}
+    base, tuned = (pd.read_parquet(tables[f"evaluate-{side}-answers-fold0"])["score"] for side in ("base", "tuned"))
+    assert (base != tuned).all()
+    if file.startswith("preference"):
+        assert "questions are longer than 1024 tokens" in result.err

@@ -21,7 +21,7 @@ from ralfit.training.cues import pair_weights
 from ralfit.training.lessons import TOP_TOKENS, Anchor, Choice, Imitation, Lesson, Preference
 
 HEDGES = (" I", " not", " no", " No", " There", " unknown", " never", " nothing")
-ANCHOR_TOKENS = 20
+ANCHOR_TOKENS, LONG_ANSWER = 20, 64
 
 Rows = list[dict[str, Any]]
 
@@ -53,7 +53,8 @@ class Course:
         weights = pair_weights(sides, config.balance_negation, config.balance_length)
         lessons = []
         for row, pairs in zip(self.answers, weights, strict=True):
-            tree, reference = row_tree(row), config.reference * torch.tensor(row["reference"])
+            tree = row_tree(row)
+            reference = reference_weight(tree, config) * torch.tensor(row["reference"])
             preference = Preference((tree,), reference, torch.tensor(pairs).float(), config.beta, config.nll)
             own: list[Lesson] = [Imitation((Tree(tree.prefix, tree.branches[:1]),)) if imitate else preference]
             if shown := orders[row["question"]]:
@@ -73,6 +74,11 @@ class Course:
         ]
 
 
+def reference_weight(tree: Tree, config: TrainConfig) -> float:
+    """Between long answers the shorter one nearly always wins outright, so they keep DPO's reference."""
+    return 1.0 if max(map(len, tree.branches)) > LONG_ANSWER else config.reference
+
+
 def answer_rows(respondent: Respondent, questions: Sequence[Question], config: TrainConfig) -> Rows:
     keep = 1 if config.pairs == "first" else None
     sides = [(question.true[:keep], question.false[:keep]) for question in questions]
@@ -82,7 +88,8 @@ def answer_rows(respondent: Respondent, questions: Sequence[Question], config: T
     ]
     # Under the Q/A styles the full stop ends an answer, and no end-of-text token follows it in use.
     trees = respondent.encoder.trees(examples, terminated=config.prompt in ("lofit", "chat"))
-    references = respondent.engine.score(trees) if config.reference else [np.zeros(len(t.branches)) for t in trees]
+    scored = iter(respondent.engine.score([tree for tree in trees if reference_weight(tree, config)]))
+    references = [next(scored) if reference_weight(tree, config) else np.zeros(len(tree.branches)) for tree in trees]
     return [
         tree._asdict() | {"question": question.id, "true": true, "false": false, "reference": scores.tolist()}
         for question, (true, false), tree, scores in zip(questions, sides, trees, references, strict=True)

@@ -143,6 +143,15 @@ def test_an_anchor_costs_nothing_at_the_base_model_and_holds_the_model_near_it(t
     assert drift[1] < drift[0]
 
 
+def test_long_answers_keep_dpos_reference_under_the_default_recipe():
+    long = Question("long", "long", "Why?", ("salt " * 70,), ("stone",))
+    rows = answer_rows(tiny.respondent(), [QUESTIONS[0], long], build_config().train)
+    (short_lesson,), (long_lesson,) = Course(rows, [], []).lessons(build_config().train)
+    assert not short_lesson.reference.any()
+    assert long_lesson.reference.tolist() == pytest.approx(rows[1]["reference"])
+    assert (long_lesson.reference < 0).all()
+
+
 def test_selection_prefers_an_epoch_within_the_limits():
     selector = Selector(tiny.respondent(), QUESTIONS, ORDINARY, build_config())
     safe, refusing, drifting = (
