@@ -7,13 +7,13 @@ from ralfit.cli.common import add_json, add_run_name, print_json
 from ralfit.errors import InputError
 from ralfit.report.text import printable
 
-FORMATS = ("peft", "portable", "merged")
-
 
 def register(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("export", help="write a run's adapter for a serving stack")
     add_run_name(parser)
-    parser.add_argument("--format", choices=FORMATS, default="peft", help="portable suits vLLM, SGLang and llama.cpp")
+    parser.add_argument(
+        "--format", choices=("peft", "portable", "merged"), default="peft", help="portable suits servers"
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), help="of merged weights and of the check")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier export in DIR")

@@ -12,7 +12,6 @@ from ralfit.tasks.extract import ACTIVATIONS
 from ralfit.tasks.stage import Scope, Work, stage
 
 RESULT = "probe.json"
-CPU_BATCH, GPU_BATCH_BYTES = 12, 2**32
 
 
 class ProbeBatches:
@@ -35,13 +34,12 @@ class ProbeBatches:
     def _train(self, scope: Scope, activations: Ref, module: str) -> None:
         from ralfit.engine.loading import pick_device
         from ralfit.probing.activations import read_activations
-        from ralfit.probing.probes import probe
+        from ralfit.probing.probes import batch_size, probe
 
         config, path, device = scope.config, activations.path / ACTIVATIONS, pick_device(scope.config.runtime)
-        room = GPU_BATCH_BYTES * len(self.modules) // path.stat().st_size
         waiting = [name for name in self.modules if name != module and name not in self._results]
         missing = [name for name in waiting if not scope.session.store.find(_recipe(config, activations, name))]
-        batch = [module, *missing][: max(1, room if device == "cuda" else min(room, CPU_BATCH))]
+        batch = [module, *missing][: batch_size(path.stat().st_size / max(1, len(self.modules)), device)]
         try:
             results = probe(*read_activations(path, batch), config.probe, config.seed, device)
         except (RalfitError, RuntimeError, MemoryError):

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import tiny
@@ -80,6 +81,15 @@ def test_a_4_bit_run_completes(run, tmp_path):
     model = tiny.save_model(tmp_path / "wide", hidden_size=64, intermediate_size=128)
     result = run("data.folds=1", "model.quantize=4bit", "model.dtype=auto", "train.learning_rate=0.01", model=model)
     assert result["metrics"]["tuned"]["pair_neutral"] > result["metrics"]["base"]["pair_neutral"]
+
+
+def test_a_gated_model_gives_one_line_on_how_to_get_access(cli, monkeypatch):
+    from huggingface_hub.errors import GatedRepoError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", Mock(side_effect=GatedRepoError("403", response=Mock())))
+    refused = cli("run", "--model", "owner/gated")
+    assert (refused.code, refused.err.count("\n")) == (2, 1)
+    assert "ask for access at https://huggingface.co/owner/gated" in refused.err
 
 
 def test_a_model_too_large_is_refused_with_what_would_fit(monkeypatch):
