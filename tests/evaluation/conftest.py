@@ -17,6 +17,8 @@ from ralfit.evaluation import measures
 class Scripted:
     """Stands in for a model: `rule(prompt, answer)` is a score, and `reply` every generated answer."""
 
+    scores_are_log_probs = True
+
     def __init__(self, rule, reply="Paris."):
         self.rule, self.reply, self.encoder = rule, reply, self
 

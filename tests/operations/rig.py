@@ -110,9 +110,7 @@ class Service:
         self.log.unlink()
 
     def post(self, path, **body):
-        while (response := self.client.post(path, json=body)).status_code == 503:  # SQLite is busy
-            time.sleep(0.1)
-        return response.raise_for_status().json()
+        return self.client.post(path, json=body).raise_for_status().json()
 
     def submit(self, deployment="full", **parameters):
         found = self.client.get(f"/deployments/name/ralfit/{deployment}").json()
