@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from ralfit.data import cells
 from ralfit.data.identity import group_id, question_id, shuffled
-from ralfit.data.options import DataConfig
+from ralfit.data.options import Columns, DataConfig
 from ralfit.data.question import Question
 from ralfit.data.sources import read_tables
+from ralfit.data.table import CellError
 from ralfit.errors import InputError
 
 SETS = Path(__file__).parent / "sets"
@@ -17,21 +19,21 @@ MAX_ANCHORS, SELECTION_QUESTIONS = 10_000, 64
 def read_ordinary(source: str, limit: int, seed: int) -> list[Question]:
     """A seeded sample. The first right answer, where there is one, is the question's only true answer."""
     questions = {}
-    for table, _ in read_tables(DataConfig(source=source)):
+    # A spreadsheet's header is found by its known layout, and a lone column of questions has to count as one.
+    for table, _ in read_tables(DataConfig(source=source, columns=Columns(question="question", key="question"))):
         columns = {name.strip().lower(): name for name in table.columns}
-        asked = next((columns[name] for name in ("question", "prompt") if name in columns), None)
-        if asked is None:
-            raise InputError(f"{source} has no column named question or prompt")
-        for _, cells in table.rows:
-            text, answer = (_first(cells.get(column)) for column in (asked, columns.get("answer", "")))
-            answer = answer.partition(";")[0].strip()
+        if "question" not in columns:
+            raise InputError(f"{source} has no column named question")
+        for number, row in table.rows:
+            try:
+                text = cells.text(row.get(columns["question"]), "question")
+                answers = cells.answers(row.get(columns.get("answer", "")), "answer", ";")
+            except CellError as error:
+                raise table.error(number, error.column, error.problem) from None
             if text:
-                questions[text] = Question(question_id(text), group_id(text), text, (answer,) * bool(answer), ())
+                questions[text] = Question(
+                    question_id(text), group_id(text), text, tuple(filter(None, answers))[:1], ()
+                )
     if not questions:
         raise InputError(f"{source} has no questions")
     return shuffled(questions.values(), seed, "ordinary")[:limit]
-
-
-def _first(cell: object) -> str:
-    value = next(iter(cell), None) if isinstance(cell, list) else cell
-    return "" if value is None else str(value).strip()

@@ -1,0 +1,24 @@
+import pytest
+
+from ralfit.data.ordinary import read_ordinary
+from ralfit.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "answer"),
+    [
+        ("a.csv", "Question\nCafe\u0301?\n", ()),
+        ("a.csv", "My list\n\nquestion;answer\nCafé?;007\n", ("007",)),
+        ("a.jsonl", '{"question": "Café? ", "answer": [1945, "later"]}\n', ("1945",)),
+    ],
+)
+def test_the_answer_is_optional_and_the_first_one_counts(tmp_path, name, content, answer):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    (question,) = read_ordinary(str(tmp_path / name), 10, 0)
+    assert (question.text, question.true) == ("Café?", answer)
+
+
+def test_a_wrong_type_names_its_row(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"question": {"a": 1}}\n')
+    with pytest.raises(InputError, match="row 1, field 'question'"):
+        read_ordinary(str(tmp_path / "a.jsonl"), 10, 0)
