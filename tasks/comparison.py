@@ -8,7 +8,7 @@ from typing import Any
 from ralfit.storage.artifacts import Manifest, Recipe, Ref, read_artifact
 from ralfit.storage.store import Store, Workspace
 from ralfit.tasks.dataset import part, questions_in
-from ralfit.tasks.evaluate import TABLE
+from ralfit.tasks.evaluate import tables_in
 from ralfit.tasks.stage import Scope, Work, stage
 
 
@@ -38,16 +38,11 @@ def comparison(scope: Scope, entries: Sequence[Mapping[str, Any]], settings: str
     title += "several data sets" if "data.source" in varied else data
 
     def build(space: Workspace) -> None:
-        import pandas as pd
-
         from ralfit.evaluation.comparison import Entry, Repeat
         from ralfit.report.comparison import write_comparison
 
-        def read(folds: Sequence[Mapping[str, Ref]]) -> list[dict[str, pd.DataFrame]]:
-            return [{measure: pd.read_parquet(ref.path / TABLE) for measure, ref in refs.items()} for refs in folds]
-
         def repeat(run: Mapping[str, Any]) -> Repeat:
-            return Repeat(run["seed"], questions_in(_tested(run)), read(run["base"]), read(run["tuned"]))
+            return Repeat(run["seed"], questions_in(_tested(run)), tables_in(run["base"]), tables_in(run["tuned"]))
 
         table = [Entry(**row, repeats=list(map(repeat, each["runs"]))) for row, each in zip(rows, entries, strict=True)]
         write_comparison(title, table, plot, space.out)

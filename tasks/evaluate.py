@@ -1,6 +1,8 @@
 """The evaluate stage: one table of raw outputs for one model, base or tuned, or of a judge's labels for them."""
 
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from ralfit.evaluation import endpoint
 from ralfit.evaluation.files import benchmark_files
@@ -10,7 +12,16 @@ from ralfit.storage.store import Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 TABLE = "table.parquet"
+
+
+def tables_in(folds: Sequence[Mapping[str, Ref]]) -> list[dict[str, "pd.DataFrame"]]:
+    import pandas as pd
+
+    return [{measure: pd.read_parquet(ref.path / TABLE) for measure, ref in refs.items()} for refs in folds]
 
 
 @stage

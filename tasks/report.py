@@ -8,7 +8,7 @@ from ralfit.storage.artifacts import Recipe, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.allocate import PROBES
 from ralfit.tasks.dataset import part, questions_in
-from ralfit.tasks.evaluate import TABLE
+from ralfit.tasks.evaluate import tables_in
 from ralfit.tasks.stage import Scope, Work, stage
 
 SUMMARY, HISTORY = "summary.json", "history.json"
@@ -33,18 +33,13 @@ def report(
     options = dotted({"method": method} | shown | {"eval.prompt": config.eval.prompt})
 
     def build(space: Workspace) -> None:
-        import pandas as pd
-
         from ralfit.report.run import Run, write_report
-
-        def read(folds: Tables) -> list[dict[str, pd.DataFrame]]:
-            return [{measure: pd.read_parquet(ref.path / TABLE) for measure, ref in refs.items()} for refs in folds]
 
         run = Run(
             f"{config.method.name}: {Path(config.model.name).name} on {Path(config.data.source).name}",
             questions_in(tested),
-            read(base),
-            read(tuned),
+            tables_in(base),
+            tables_in(tuned),
             probes=[ref.json(PROBES) for ref in ranks],
             histories=[ref.json(HISTORY) if HISTORY in ref.manifest.files else {} for ref in policies],
             parameters=[ref.json("policy.json")["parameters"] for ref in policies],

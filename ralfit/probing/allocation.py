@@ -68,11 +68,6 @@ def allocate(
     }
 
 
-def parameter_count(survey: Survey, ranks: Mapping[str, int]) -> int:
-    shapes = {name: shape for site in survey.sites for name, shape in site.shapes.items()}
-    return sum(rank * sum(shapes[name]) for name, rank in ranks.items())
-
-
 def probe_rows(
     survey: Survey, results: Sequence[Mapping[str, Any]], ranks: Mapping[str, int], config: AllocateConfig
 ) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from ralfit.engine.discovery import survey
 from ralfit.errors import InputError
 from ralfit.probing import mlp
 from ralfit.probing.activations import extract, read_activations
-from ralfit.probing.allocation import allocate, parameter_count, ranks_for
+from ralfit.probing.allocation import allocate, ranks_for
 from ralfit.probing.probes import held_out, probe
 
 
@@ -83,7 +83,6 @@ def test_uniform_rank_8_on_llama_2_7b_has_the_papers_parameter_count():
     with torch.device("meta"):
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig())
         ranks = allocate(survey(model), None, AllocateConfig())
-        assert parameter_count(survey(model), ranks) == 5_963_776
         with new_lora(model, ranks, 2, 0, 0) as adapter:
             assert adapter.get_nb_trainable_parameters()[0] == 5_963_776
 
