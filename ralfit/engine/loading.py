@@ -93,6 +93,10 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{config.name} lacks {len(missing)} weights, such as {missing[0]}")
+    for module in model.modules():
+        # bitsandbytes would repack a 4-bit layer for a CPU kernel that has no backward pass, and lose gradients.
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     model.name_or_path = config.name
     return model.eval().requires_grad_(False)
 

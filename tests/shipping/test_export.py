@@ -9,8 +9,10 @@ import pytest
 import tiny
 import torch
 
-from ralfit.config import ModelConfig
+from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.engine import memory
+from ralfit.engine.loading import load_engine
+from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
 from ralfit.shipping import export, formats
 
@@ -81,6 +83,18 @@ def test_a_4_bit_run_completes(run, tmp_path):
     model = tiny.save_model(tmp_path / "wide", hidden_size=64, intermediate_size=128)
     result = run("data.folds=1", "model.quantize=4bit", "model.dtype=auto", "train.learning_rate=0.01", model=model)
     assert result["metrics"]["tuned"]["pair_neutral"] > result["metrics"]["base"]["pair_neutral"]
+
+
+def test_gradients_pass_through_4_bit_layers(tmp_path):
+    pytest.importorskip("bitsandbytes")
+    folder = tiny.save_model(tmp_path / "wide", hidden_size=64, intermediate_size=128, initializer_range=0.05)
+    gradients = []
+    for quantize in ("none", "4bit"):
+        engine = load_engine(ModelConfig(name=str(folder), quantize=quantize), RuntimeConfig())
+        table = engine.model.get_input_embeddings().weight.requires_grad_()
+        engine.predict([Tree((5, 6, 7, 8), ((9, 10), (11, 12)))]).sums().sum().backward()
+        gradients.append(table.grad[5].float())  # the first token reaches the loss only through attention
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.8
 
 
 def test_a_gated_model_gives_one_line_on_how_to_get_access(cli, monkeypatch):
