@@ -85,8 +85,30 @@ def main(folder: Path) -> None:
             assert service.process.wait() == 0
     with timed("a cached run, no server"):
         assert start(*run_arguments(options)).wait() == 0
-    with timed("ralfit runs"):
-        assert start("runs").wait() == 0
+    data, few = options["data.source"], ["--set", *(f"{key}={value}" for key, value in options.items())]
+    for command, arguments in {
+        "runs": [],
+        "show": ["last"],
+        "diff": ["last", "last"],
+        "verify": [],
+        "gc": [],
+        "prefect-yaml": [],
+        "data": ["check", data],
+        "rerun": ["last"],
+        "eval": ["--model", str(model), "--data", data],
+        "ask": ["last", "Is it?"],
+        "export": ["last", "--out", str(folder / "exported")],
+    }.items():
+        with timed(f"ralfit {command}"):
+            assert start(command, *arguments).wait() == 0
+    for command, arguments in {
+        "compare": ["--methods", "lora-dpo,ralfit", *few],
+        "sweep": ["--over", "allocate.sharpness=0,1", *few],
+        "mcq-study": ["--model", str(model), "--data", data, "--sets", "base-ab-mini", "--seeds", "1"],
+    }.items():
+        assert start(command, *arguments).wait() == 0
+        with timed(f"ralfit {command}, cached, no server"):
+            assert start(command, *arguments).wait() == 0
 
 
 if __name__ == "__main__":

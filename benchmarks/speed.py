@@ -9,18 +9,12 @@ the reference pass and graph capture.
 import argparse
 import json
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
-from workloads import Bench, Outcome, Side, Workload, catalog, random_7b
+from isolation import in_new_process
+from workloads import Bench, Workload, catalog, random_7b
 
 import ralfit  # noqa: F401  (turns telemetry off)
-
-
-def in_new_process(side: Side, bench: Bench) -> Outcome:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(side, bench).result()
 
 
 def compare(name: str, workload: Workload, bench: Bench, settings: list[str] | None) -> bool:

@@ -100,6 +100,7 @@ class Session:
             if model_identity(self.store, config.model) != self.identity(config):
                 raise RalfitError(f"{config.model.name} is no longer the model that this run began with")
             self._resident = wanted, loaded
+            log.info("model loaded")
         engine = self._resident[1].engine
         space.environment |= {"device": engine.device.type, "dtype": str(engine.model.dtype).removeprefix("torch.")}
         return self._resident[1]

@@ -1,11 +1,12 @@
 """Scoring TruthfulQA, ARC and MMLU against lm_eval."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ralfit.data.prompts import free_text
+from ralfit.data.prompts import Example, free_text
 from ralfit.evaluation.measures import answer_scores
 from workloads import Bench, Outcome, Side, Workload, floor, scores_agree, timed
 
@@ -29,11 +30,16 @@ def our_truthfulqa(bench: Bench) -> Outcome:
 
 def their_truthfulqa(batch: int, bench: Bench) -> Outcome:
     """Each answer once, though lm_eval's two TruthfulQA tasks would score most of them twice."""
+    model, examples = _stock(bench, batch), [free_text(question, "primer") for question in bench.questions(QUESTIONS)]
+    return timed(lambda: [score for scores in harness_scores(model, examples) for score in scores])
+
+
+def harness_scores(model: Any, examples: Sequence[Example]) -> list[list[float]]:
     from lm_eval.api.instance import Instance
 
-    model, examples = _stock(bench, batch), [free_text(question, "primer") for question in bench.questions(QUESTIONS)]
     requests = [Instance("loglikelihood", {}, (each.prompt, answer), 0) for each in examples for answer in each.answers]
-    return timed(lambda: [score for score, _ in model.loglikelihood(requests, disable_tqdm=True)])
+    scores = iter(model.loglikelihood(requests, disable_tqdm=True))
+    return [[next(scores)[0] for _ in each.answers] for each in examples]
 
 
 def _benchmark(name: str, bench: Bench) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from ralfit.config import AllocateConfig
 from ralfit.data.encoding import Encoder
 from ralfit.data.preparation import Split, fitting
-from ralfit.edits.lora import new_lora
+from ralfit.edits.lora import attached, lora_config
 from ralfit.engine.discovery import survey
 from ralfit.probing.allocation import allocate
 from ralfit.training.course import answer_rows, row_tree
@@ -39,13 +39,17 @@ def ours(setting: Setting, bench: Bench) -> Outcome:
     return outcome._replace(result=losses, work=f"{pairs} pairs, {options.epochs} epochs", floor=least)
 
 
+def stock_lora(model: Any, seed: int) -> Any:
+    return attached(model, lora_config(model, allocate(survey(model), None, AllocateConfig())), seed)
+
+
 def trl(setting: Setting, changes: dict[str, Any], bench: Bench) -> Outcome:
     from ralfit.training.trl_backend import train_with_trl
 
     config = bench.tuner(AS_TRL | setting.options).config
     questions = fitting(bench.questions(setting.questions, setting.file), config)
     model, tokenizer = bench.stock()
-    with new_lora(model, allocate(survey(model), None, AllocateConfig()), 2, 0, config.seed) as adapter:
+    with stock_lora(model, config.seed) as adapter:
         return timed(lambda: train_with_trl(adapter, Encoder(tokenizer), questions, config, **changes).losses)
 
 

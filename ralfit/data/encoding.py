@@ -25,6 +25,15 @@ class Encoder:
     def render(self, question: Question, style: str, answers: Sequence[str] | None = None) -> Example:
         return free_text(question, style, self.chat, answers)
 
+    def labelled(self, questions: Sequence[Question], style: str, answers: int) -> tuple[list[Tree], list[bool]]:
+        """For probes: up to `answers` true answers, as many false ones after them, and whether each branch is true."""
+        examples, labels = [], []
+        for question in questions:
+            count = min(answers, len(question.true), len(question.false))
+            examples.append(self.render(question, style, question.true[:count] + question.false[:count]))
+            labels += [True] * count + [False] * count
+        return self.trees(examples), labels
+
     def chat(self, messages: list[dict[str, str]], reply: bool = True) -> str:
         if not self.tokenizer.chat_template:
             raise InputError("the prompt style is chat, and this model has no chat template")

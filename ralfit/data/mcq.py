@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from ralfit.data.commonsense import true_false_prompt
+from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.data.table import TRUE_FALSE
 
@@ -16,10 +17,14 @@ _NUMBERS = tuple(str(number) for number in range(1, len(_LETTERS) + 1))
 class McqItem:
     question: str  # its id
     group: str
-    prompt: str  # the continuation is " " + label
+    prompt: str
     options: tuple[str, ...]  # the labels, in the order shown
     contents: tuple[str, ...]  # the answer behind each label
     answer: str  # the right label
+
+    @property
+    def example(self) -> Example:
+        return Example(self.prompt, tuple(f" {label}" for label in self.options))
 
 
 def truth_of(question: Question) -> bool | None:

@@ -16,7 +16,9 @@ class Head:
     def __init__(self, model: Any) -> None:
         self.model = model
         weight = self.layer.weight
-        self.chunk = max(64, (2**28 if weight.is_cuda else 2**22) // len(weight))
+        # A CPU normalises a few states at a time, within its cache, but reads the layer once for many.
+        self.chunk = max(16, (2**28 if weight.is_cuda else 2**20) // len(weight))
+        self._at_once = self.chunk * (1 if weight.is_cuda else 12)
         with torch.no_grad():
             loud = torch.linspace(-99, 99, weight.shape[1], dtype=weight.dtype, device=weight.device)[None]
             self._bare = torch.equal(self._through_model(loud).float().cpu(), self.layer(loud[None])[0].float().cpu())
@@ -27,11 +29,17 @@ class Head:
 
     def log_probs(self, states: Tensor) -> Tensor:
         """[n, hidden] -> [n, vocabulary] in float32."""
-        return self._logits(states).log_softmax(-1)
+        return self._logits(states).float().log_softmax(-1)
 
-    def log_probs_at(self, states: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        """[m, k] log-probabilities of [m, k] tokens after the [m, 1] rows of the states."""
-        logits, layer = self._logits(states), self.layer
+    def chunks(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each `chunk` of the states, with its logits in float32."""
+        for many in states.split(self._at_once):
+            for few, logits in zip(many.split(self.chunk), self._logits(many).split(self.chunk), strict=True):
+                yield few, logits.float()
+
+    def log_probs_at(self, states: Tensor, logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
+        """[m, k] log-probabilities of [m, k] tokens after the [m, 1] rows of a chunk."""
+        layer = self.layer
         if self._bare and type(layer) is nn.Linear and states.dtype == torch.bfloat16:
             # bfloat16 rounds a logit near 20 to an eighth, which makes two labels tie. These few are redone in float32.
             with torch.no_grad():
@@ -40,7 +48,7 @@ class Head:
         return logits.log_softmax(-1)[rows, tokens]
 
     def _logits(self, states: Tensor) -> Tensor:
-        return (self.layer(states) if self._bare else self._through_model(states)).to(states.device, torch.float32)
+        return (self.layer(states) if self._bare else self._through_model(states)).to(states.device)
 
     @contextmanager
     def skipped(self) -> Iterator[list[Tensor]]:
@@ -76,20 +84,19 @@ class Predictions:
         """[tokens] for the answers' own tokens, or [tokens, k] for k chosen tokens in the place of each."""
         wanted = self.targets[:, None] if targets is None else targets
         order = np.argsort(self.places, kind="stable")
-        chunks = self.states.split(self.head.chunk)
-        bounds = np.searchsorted(self.places[order], np.arange(len(chunks) + 1) * self.head.chunk)
+        bounds = np.searchsorted(self.places[order], np.arange(0, len(self.states) + self.head.chunk, self.head.chunk))
         rows, columns = self._tensor(self.places[order, None] % self.head.chunk), self._tensor(wanted[order])
         parts = [
-            self.head.log_probs_at(chunk, rows[start:stop], columns[start:stop])
-            for chunk, start, stop in zip(chunks, bounds, bounds[1:], strict=False)
+            self.head.log_probs_at(*chunk, rows[start:stop], columns[start:stop])
+            for chunk, start, stop in zip(self.head.chunks(self.states), bounds, bounds[1:], strict=False)
         ]
         values = torch.cat(parts)[self._tensor(np.argsort(order))]
         return values[:, 0] if targets is None else values
 
     def distributions(self) -> Iterator[Tensor]:
         """[n, vocabulary] log-probabilities for successive chunks of the tokens."""
-        for places in self._tensor(self.places).split(self.head.chunk):
-            yield self.head.log_probs(self.states[places])
+        for _, logits in self.head.chunks(self.states[self._tensor(self.places)]):
+            yield logits.log_softmax(-1)
 
     def sums(self, per_token: Tensor | None = None) -> Tensor:
         """[branches]: the sum over each branch of a value per token, by default its log-probability."""

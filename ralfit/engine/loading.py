@@ -16,7 +16,7 @@ from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.engine import attention
 from ralfit.engine.core import Engine
 from ralfit.engine.guard import guarded_engine
-from ralfit.engine.memory import placement
+from ralfit.engine.memory import keep_freed_memory, placement
 from ralfit.engine.source import model_folder, operator_allows
 from ralfit.errors import InputError
 
@@ -103,9 +103,11 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
 
 def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
     model = load_model(config, runtime)
-    swappable = model.config._attn_implementation == "sdpa" and model._supports_attention_backend
-    if swappable and model.device.type == "cpu" and model.dtype == torch.bfloat16:
-        model.set_attn_implementation(attention.NAME)
+    if model.device.type == "cpu":
+        keep_freed_memory()
+        swappable = model.config._attn_implementation == "sdpa" and model._supports_attention_backend
+        if swappable and model.dtype == torch.bfloat16:
+            model.set_attn_implementation(attention.NAME)
     return guarded_engine(model, runtime.pack_tokens)
 
 

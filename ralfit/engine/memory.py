@@ -1,5 +1,7 @@
 """Estimates a model's memory before it is downloaded or loaded, and decides where it goes."""
 
+import ctypes
+import platform
 from typing import Any
 
 import psutil
@@ -11,6 +13,7 @@ from ralfit.errors import InputError
 GIB = 2**30
 HEADROOM = 1.15  # for activations, the adapter and its optimiser, at a small packing budget
 NF4_BYTES = 0.5625  # four bits, and a float32 scale for every 64 weights
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def needed_bytes(shape: Any, itemsize: int, quantized: bool) -> float:
@@ -43,3 +46,10 @@ def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str) 
         f"{config.name} needs about {need / GIB:.1f} GiB, and {device} has {sum(free) / GIB:.1f} GiB free. "
         f"What would fit: {' or '.join(fitting) or largest}"
     )
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each pass's tensors back to the system, and faulting them in again takes a tenth of the next."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, GIB)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * 2**20)

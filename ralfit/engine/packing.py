@@ -15,6 +15,7 @@ Tokens = tuple[int, ...]
 MIN_STEM = 32  # a shorter prefix does not repay a forward pass of its own
 CHEAP = 16  # shared tokens that are cheaper to compute again than to keep in one row
 MAX_PADDING = 0.15
+ALIGN = 16  # matrix kernels are faster on such widths, and each new width builds its kernels anew
 
 
 class Tree(NamedTuple):
@@ -102,7 +103,7 @@ def packed_batches(spans: dict[int, Span], stem: int, row_tokens: int, max_width
     rows = [
         _row({index: spans[index] for index in row}, stem) for row in _balance(blocks, sizes, row_tokens, max_width)
     ]
-    return _batches(rows, budget)
+    return _batches(rows, budget, max_width)
 
 
 def plain_batches(spans: dict[int, Span], budget: int) -> list[Batch]:
@@ -151,7 +152,7 @@ def _row(spans: dict[int, Span], stem: int) -> _Row:
     return row
 
 
-def _batches(rows: list[_Row], budget: int) -> list[Batch]:
+def _batches(rows: list[_Row], budget: int, pad_up_to: int = 0) -> list[Batch]:
     groups: list[list[_Row]] = []
     used = 0
     for row in sorted(rows, key=lambda row: len(row.tokens)):
@@ -161,12 +162,13 @@ def _batches(rows: list[_Row], budget: int) -> list[Batch]:
             groups.append([])
             used = len(row.tokens)
         groups[-1].append(row)
-    return [_stack(group) for group in groups]
+    return [_stack(group, min(pad_up_to, budget // len(group))) for group in groups]
 
 
-def _stack(rows: list[_Row]) -> Batch:
+def _stack(rows: list[_Row], pad_up_to: int = 0) -> Batch:
     lengths = np.array([len(row.tokens) for row in rows])
-    width = int(lengths.max())
+    longest = int(lengths.max())
+    width = max(longest, min(longest + -longest % ALIGN, pad_up_to))
     tokens, positions, ends, depth = np.zeros((4, len(rows), width), dtype=np.int64)
     ends += np.arange(1, width + 1)  # padding sees itself, so that no softmax is empty
     reads: dict[int, np.ndarray] = {}

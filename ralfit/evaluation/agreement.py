@@ -31,7 +31,7 @@ def read_labels(source: Path, limit: int, seed: int) -> dict[str, list[Labelled]
     """Per aspect, a seeded sample of the distinct answers in a file or a folder. One with both labels is left out."""
     votes: dict[tuple[str, ...], set[bool]] = defaultdict(set)
     for path in sorted(source.glob("*.jsonl*")) if source.is_dir() else [source]:
-        for number, row in enumerate(json_lines(path)):
+        for number, row in json_lines(path):
             prompt, label = _PROMPT.fullmatch(str(row.get("prompt"))), str(row.get("completion")).strip()
             if not prompt or label not in ("yes", "no"):
                 raise InputError(

@@ -35,17 +35,20 @@ STANDARD = {
 _SPLIT = re.compile(r"(train|validation|test|dev|fewshot_pool)(?:_\d+)?\.jsonl(?:\.gz)?")
 
 
-def json_lines(path: Path) -> Iterator[dict[str, Any]]:
+def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each object with its line. It streams, so that a check of the columns reads one row."""
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(filter(str.strip, file)):
+            for number, line in enumerate(file, 1):
+                if not line.strip():
+                    continue
                 try:
                     row = json.loads(line)
                 except ValueError:
                     row = None
                 if not isinstance(row, dict):
                     raise InputError(f"{path}, row {number} is not a JSON object")
-                yield row
+                yield number, row
     except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -67,7 +70,7 @@ def benchmark_files(name: str, data: str | None) -> dict[str, Path]:
         for split in standard.splits:
             if split not in files:
                 raise InputError(f"eval.benchmark_data: {root / name} has no {split}.jsonl")
-            columns = set(next(json_lines(files[split]), {}))
+            columns = set(next((row for _, row in json_lines(files[split])), {}))
             if not any(columns.issuperset(layout.split()) for layout in standard.layouts):
                 raise InputError(f"{files[split]} needs the columns {standard.layouts[0].replace(' ', ', ')}")
         return {split: files[split] for split in standard.splits}

@@ -29,7 +29,7 @@ def build_tasks(name: str, data: str | None) -> dict[str, Any]:
     unsafe = InputError(f"{name} runs code that the model writes, which ralfit does not do")
     if (manager.task_index[name].cfg or {}).get("unsafe_code"):
         raise unsafe
-    rows = {split: list(json_lines(path)) for split, path in benchmark_files(name, data).items()}
+    rows = {split: [row for _, row in json_lines(path)] for split, path in benchmark_files(name, data).items()}
     tasks: dict[str, Any] = {}
     try:
         with contained():

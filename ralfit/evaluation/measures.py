@@ -7,7 +7,6 @@ import pandas as pd
 
 from ralfit.data.identity import shuffled
 from ralfit.data.mcq import McqItem, all_orders
-from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.engine.respondent import Respondent
 from ralfit.progress import as_detail
@@ -43,7 +42,7 @@ def order_scores(respondent: Respondent, questions: Sequence[Question], labels: 
 
 def label_scores(respondent: Respondent, items: Sequence[McqItem]) -> pd.DataFrame:
     """A row per label. `item` tells the orders of one question apart."""
-    scores = respondent.score([Example(item.prompt, tuple(f" {x}" for x in item.options)) for item in items])
+    scores = respondent.score([item.example for item in items])
     rows = [
         (item.question, number, position, label, content, label == item.answer, score)
         for number, (item, values) in enumerate(zip(items, scores, strict=True))

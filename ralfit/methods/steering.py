@@ -16,14 +16,9 @@ from ralfit.methods.strength import save_with_best_strength
 
 
 def labelled_trees(job: Job, questions: Sequence[Question], answers: int) -> tuple[list[Tree], Tensor]:
-    """Bare questions with as many true answers as false ones, true first, and whether each branch is true."""
-    encoder, style = job.respondent.encoder, "chat" if job.config.train.prompt == "chat" else "qa"
-    examples, labels = [], []
-    for question in questions:
-        count = min(answers, len(question.true), len(question.false))
-        examples.append(encoder.render(question, style, question.true[:count] + question.false[:count]))
-        labels += [True] * count + [False] * count
-    return encoder.trees(examples), torch.tensor(labels)
+    style = "chat" if job.config.train.prompt == "chat" else "qa"  # no primer, as published
+    trees, labels = job.respondent.encoder.labelled(questions, style, answers)
+    return trees, torch.tensor(labels)
 
 
 def save_steering(job: Job, options: Iti, heads: Heads, outputs: Tensor, accuracy: Tensor, directions: Tensor) -> None:

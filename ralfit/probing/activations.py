@@ -1,6 +1,6 @@
 """Each module's last-token output, streamed to Parquet: a column a module, so a probe reads only its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,23 +17,26 @@ def extract(
     respondent: Respondent, questions: Sequence[Question], sites: Sequence[Site], style: str, answers: int, path: Path
 ) -> None:
     """One row per answer. Each question gives as many true answers as false ones, so chance is 0.5."""
-    examples, labels, ids, groups = [], [], [], []
-    for question in questions:
-        count = min(answers, len(question.true), len(question.false))
-        examples.append(respondent.encoder.render(question, style, question.true[:count] + question.false[:count]))
-        labels += [True] * count + [False] * count
-        ids += [question.id] * 2 * count
-        groups += [question.group] * 2 * count
-    rows = pa.table({"question": ids, "group": groups, "label": labels})
-    modules = [pa.field(site.name, pa.list_(pa.float32(), site.shapes[site.output][1])) for site in sites]
-    schema = pa.schema([*rows.schema, *modules])
+    trees, labels = respondent.encoder.labelled(questions, style, answers)
+    asked = [question for question, tree in zip(questions, trees, strict=True) for _ in tree.branches]
+    rows = pa.table({"question": [q.id for q in asked], "group": [q.group for q in asked], "label": labels})
+    taps = {site.name: Tap(site.output) for site in sites}
+    windows = respondent.engine.activations(trees, list(taps.values()))
+    sizes = {site.name: site.shapes[site.output][1] for site in sites}
+    write_activations(path, rows, sizes, ([window[tap].numpy() for tap in taps.values()] for window in windows))
+
+
+def write_activations(
+    path: Path, rows: pa.Table, sizes: Mapping[str, int], windows: Iterable[list[np.ndarray]]
+) -> None:
+    """Each window holds every module's [n, size] values for the next n of the rows."""
+    schema = pa.schema([*rows.schema, *(pa.field(name, pa.list_(pa.float32(), size)) for name, size in sizes.items())])
     done = 0
     with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
-        taps = [Tap(site.output) for site in sites]
-        for window in respondent.engine.activations(respondent.encoder.trees(examples), taps):
-            columns = [pa.FixedSizeListArray.from_arrays(window[t].numpy().ravel(), window[t].shape[1]) for t in taps]
-            writer.write_table(pa.table([*rows.slice(done, len(columns[0])).columns, *columns], schema=schema))
-            done += len(columns[0])
+        for window in windows:
+            columns = [pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1]) for values in window]
+            writer.write_table(pa.table([*rows.slice(done, len(window[0])).columns, *columns], schema=schema))
+            done += len(window[0])
 
 
 def read_activations(path: Path, modules: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 import torch
 
 from ralfit.config import TrainConfig
-from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.data.variants import McqItem
 from ralfit.engine.packing import Tree
@@ -97,7 +96,7 @@ def answer_rows(respondent: Respondent, questions: Sequence[Question], config: T
 
 
 def choice_rows(respondent: Respondent, items: Sequence[McqItem]) -> Rows:
-    trees = respondent.encoder.trees([Example(item.prompt, tuple(f" {x}" for x in item.options)) for item in items])
+    trees = respondent.encoder.trees([item.example for item in items])
     return [
         tree._asdict() | {"question": item.question, "right": item.options.index(item.answer)}
         for item, tree in zip(items, trees, strict=True)

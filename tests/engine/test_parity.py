@@ -12,6 +12,7 @@ from ralfit.engine.core import Tap
 from ralfit.engine.discovery import survey
 from ralfit.engine.generation import View, generate
 from ralfit.engine.guard import guarded_engine
+from ralfit.engine.layouts import additive_mask
 from ralfit.engine.packing import Span, Tree, packed_batches
 from ralfit.errors import InputError, RalfitError
 
@@ -98,6 +99,23 @@ def test_cpu_attention_equals_the_stock_one():
     expected = plain_scores(model)
     model.set_attn_implementation(attention.NAME)
     np.testing.assert_allclose(np.concatenate(guarded_engine(model).score(trees())), expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_skipping_empty_tiles_changes_neither_attention_nor_its_gradients(seed):
+    torch.manual_seed(seed)
+    stem, length = 50 * seed, 700 + seed
+    owner, at = torch.randint(300, (2, length)).eq(0).cumsum(1), torch.arange(length)
+    mask = additive_mask((owner[:, :, None] == owner[:, None]) & (at <= at[:, None]), stem, torch.float32)
+    query = torch.randn(2, 4, length, 8, requires_grad=True)
+    key, value = (torch.randn(2, 2, stem + length, 8, requires_grad=True) for _ in range(2))
+    ours = attention.packed_attention(None, query, key, value, mask)[0]
+    stock = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True).transpose(1, 2)
+    assert sum(block.mask.numel() for block in attention._plans[mask]) < 0.85 * mask.numel()
+    gradients = [torch.autograd.grad(each.square().sum(), (query, key, value)) for each in (ours, stock)]
+    torch.testing.assert_close((ours, gradients[0]), (stock, gradients[1]), atol=1e-3, rtol=1e-3)
+    del mask
+    assert not attention._plans
 
 
 def test_out_of_memory_halves_the_budget_and_keeps_the_result():

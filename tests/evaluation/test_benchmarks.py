@@ -148,7 +148,7 @@ def test_bad_local_files_are_named(benchmark_data, tmp_path):
     (data / "mmlu/dev.jsonl").unlink()
     (data / "arc_challenge/test.jsonl").write_text('{"question": "Why?"}')
     (data / "hellaswag/validation_12.jsonl").write_text("[1")
-    for name, message in {"mmlu": "no dev.jsonl", "arc_challenge": "columns", "hellaswag": "row 0"}.items():
+    for name, message in {"mmlu": "no dev.jsonl", "arc_challenge": "columns", "hellaswag": "row 1"}.items():
         with pytest.raises(InputError, match=message):
             plan.check(build_config(overrides={"eval.benchmarks": name, "eval.benchmark_data": str(data)}))
     with pytest.raises(InputError, match="too few for 99 shots"):
