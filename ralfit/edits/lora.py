@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
-from peft.tuners.lora import Linear
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors import safe_open
 from transformers.pytorch_utils import Conv1D
 
+from ralfit.edits.precision import mix_precision
 from ralfit.engine.respondent import Respondent
 from ralfit.errors import InputError, RalfitError
 
@@ -53,7 +53,7 @@ def new_lora(model: Any, ranks: Mapping[str, int], scale: float, dropout: float,
         built = {name: (layer.r["default"], round(layer.scaling["default"], 6)) for name, layer in layers.items()}
         if built != {name: (rank, round(scale, 6)) for name, rank in ranks.items() if rank}:
             raise RalfitError("PEFT did not give the modules the ranks and the scale that were asked for")
-        _mix_precision(model.eval())
+        mix_precision(model.eval())
         yield adapter
 
 
@@ -81,7 +81,7 @@ def loaded(model: Any, folder: Path, trainable: bool = False) -> Iterator[PeftMo
             expected = get_peft_model_state_dict(adapter, save_embedding_layers=False)
             if odd := sorted(key for key in set(stored.keys()) ^ set(expected) if "lora_" in key):
                 raise InputError(f"the adapter in {folder} does not fit this model: {odd[0]} is on one side only")
-        _mix_precision(model.eval())
+        mix_precision(model.eval())
         yield adapter
 
 
@@ -98,15 +98,6 @@ def save_adapter(adapter: PeftModel, folder: Path) -> int:
     adapter.save_pretrained(folder, save_embedding_layers=False)
     (folder / "README.md").unlink(missing_ok=True)
     return sum(each.numel() for each in get_peft_model_state_dict(adapter, save_embedding_layers=False).values())
-
-
-def _mix_precision(model: Any) -> None:
-    """In a bfloat16 model the adapter's products are in bfloat16 too, as under TRL. Its weights stay in float32."""
-    for layer in model.modules():
-        if type(layer) is Linear and layer.weight.dtype == torch.bfloat16:
-            layer.cast_input_dtype_enabled = False
-            # A CUDA graph cannot hold autocast's cache.
-            layer.forward = torch.autocast(layer.weight.device.type, torch.bfloat16, cache_enabled=False)(layer.forward)
 
 
 @contextmanager
