@@ -1,6 +1,10 @@
 """How well a module's output tells true answers from false ones, on questions that the probe has not seen."""
 
 import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 
 import numpy as np
 import torch
@@ -20,14 +24,22 @@ def probe(
     trials = {"accuracy": (labels, seed)}
     if config.controls:
         trials |= {"resplit": (labels, seed + 1), "shuffled": (np.random.default_rng(seed).permutation(labels), seed)}
-    columns = [_accuracies(features, labels, groups, config.kind, seed, device) for labels, seed in trials.values()]
-    return [dict(zip(trials, map(float, row), strict=True)) for row in zip(*columns, strict=True)]
+    threads = torch.get_num_threads() if device == "cpu" and config.kind.startswith("mlp") else 1
+    parts = np.array_split(features, min(threads, len(features)))
+    with _one_core_each(threads) as pool:
+        jobs = [
+            pool.submit(copy_context().run, _accuracies, part, labels, groups, config.kind, seed, device)
+            for labels, seed in trials.values()
+            for part in parts
+        ]
+        columns = np.concatenate([job.result() for job in jobs]).reshape(len(trials), -1)
+    return [dict(zip(trials, row, strict=True)) for row in columns.T.tolist()]
 
 
 def batch_size(module_bytes: float, device: str) -> int:
-    """How many modules to probe together: on a GPU all that fit, on a CPU as many as stay near its cache."""
+    """How many modules to probe together: on a GPU all that fit, on a CPU as many as stay near its cores' caches."""
     fitting = max(1, int(2**32 // module_bytes))
-    return fitting if device == "cuda" else min(fitting, 12)
+    return fitting if device == "cuda" else min(fitting, 6 * torch.get_num_threads())
 
 
 def held_out(groups: np.ndarray, seed: int) -> np.ndarray:
@@ -37,6 +49,19 @@ def held_out(groups: np.ndarray, seed: int) -> np.ndarray:
         raise InputError("probing needs at least two training questions")
     chosen = np.random.default_rng(seed).permutation(distinct)[: max(1, round(len(distinct) / 5))]
     return np.isin(groups, chosen)
+
+
+@contextmanager
+def _one_core_each(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Small products divide badly among cores. And a lasting thread that used them all would keep its OpenMP team,
+    whereupon OpenMP sleeps between operations, and all later training is a third slower."""
+    before = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(max(1, before // threads),))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)  # it is also the default of threads yet to start
 
 
 def _accuracies(

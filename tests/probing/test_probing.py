@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -108,3 +109,16 @@ def test_modules_that_cannot_be_adapted_are_reported(caplog):
     assert "model.layers.1 (ffn)" in caplog.text
     with pytest.raises(InputError, match="no separate Q"):
         allocate(survey(tiny.model("gpt2")), None, AllocateConfig(targets="qv"))
+
+
+def test_probing_on_several_cores_gives_each_module_its_own_result_and_leaves_torch_as_it_was():
+    data, before = synthetic([0, 0.3, 1, 3, 0.1], rows=200), torch.get_num_threads()
+    results = {}
+    for threads in (1, 3):
+        torch.set_num_threads(threads)
+        results[threads] = probe(*data, ProbeConfig(), 0)
+        with ThreadPoolExecutor(1) as later:
+            assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == threads
+    torch.set_num_threads(before)
+    assert results[3] == [pytest.approx(each, abs=0.06) for each in results[1]]
+    assert results[3][3]["accuracy"] > 0.9 > results[3][0]["accuracy"]
