@@ -16,6 +16,8 @@ from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import PrefectException
 from prefect.logging.handlers import APILogHandler
 
+POST_SECONDS = 4  # a request takes a core from the work, and its other threads then wait
+
 log = logging.getLogger("ralfit")
 
 
@@ -52,7 +54,7 @@ class ProgressBar:
 
     def __init__(self, board: Board, name: str) -> None:
         self.board, self.name = board, name
-        self._shown = time.monotonic()
+        self._shown = self._posted = time.monotonic()
         self._artifact: UUID | None = None
         self._percent: float | None = None
 
@@ -61,8 +63,8 @@ class ProgressBar:
         if now - self._shown >= 1:
             self._shown = now
             log.info("%s: %d of %d", self.name, done, total, extra={"progress": done / total})
-            self._show(100 * done / total)
-        elif self._percent is None:
+        if self._percent is None or now - self._posted >= POST_SECONDS:
+            self._posted = now
             self._show(100 * done / total)
 
     def finish(self) -> None:
