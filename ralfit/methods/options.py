@@ -72,7 +72,7 @@ class Truthx(Options):
     site_share: Share = 10 / 64
     questions: Count = 400
     steps: Count = 500
-    """Of the auto-encoder's training."""
+    """Of the auto-encoder's training on all sites, and again on the chosen ones."""
 
 
 class Red(Options):

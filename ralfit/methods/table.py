@@ -29,7 +29,7 @@ METHODS = {  # in the order of the paper's Table 1
     "icd": Method(("icd.weak_model", "icd.contrast"), own.Icd, ranks="uniform"),
     "iti": Method(("iti.steer",), own.Iti),
     "trfr": Method(("trfr.steer",), own.Trfr),
-    "truthx": Method(("truthx.autoencoder", "truthx.steer"), own.Truthx),
+    "truthx": Method(("truthx.autoencoder", "truthx.steer"), own.Truthx, version=2),
     "red": Method(("red.tune",), own.Red, course=True),
     "lofit": Method(("lofit.heads", "lofit.tune"), own.Lofit, course=True),
     "lora-sft": Method(("lora.sft",), ranks="uniform", course=True),

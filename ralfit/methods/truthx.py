@@ -24,27 +24,34 @@ TOKENS_PER_QUESTION = 3
 
 
 def autoencoder(job: Job) -> None:
-    """Train it, and keep the centres of the sites where it tells held-out true tokens from false ones best."""
+    """Train it on all sites, then on those where it tells held-out true tokens from false ones best."""
     options, device = Truthx.of(job.config), job.respondent.engine.device
     widths = places(job.respondent.engine, "attention", "ffn")
     torch.manual_seed(job.config.seed)
     network = AutoEncoder(max(widths.values())).to(device)
     pairs = _pairs(job, job.train[: options.questions], list(widths), network)
     held = _pairs(job, job.validation[:VALIDATION_QUESTIONS], list(widths), network)
-    optimizer, pool = torch.optim.Adam(network.parameters(), LEARNING_RATE), pairs.flatten(0, 1)
-    for step in range(options.steps):
-        optimizer.zero_grad()
-        autoencoder_loss(network, pool[torch.randint(len(pool), (BATCH,))].to(device)).backward()
-        optimizer.step()
-        progress(step + 1, options.steps)
-    network.requires_grad_(False)
-    centres = [network.encode(site.to(device))[1].mean(0) for site in pairs]
-    looks = [falseness(network.encode(site.to(device))[1], each) for site, each in zip(held, centres, strict=True)]
+    optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE)
+
+    def fit(sites: Tensor, done: int) -> list[Tensor]:
+        pool = sites.flatten(0, 1)
+        for step in range(done, done + options.steps):
+            optimizer.zero_grad()
+            autoencoder_loss(network, pool[torch.randint(len(pool), (BATCH,))].to(device)).backward()
+            optimizer.step()
+            progress(step + 1, 2 * options.steps)
+        return [truthful(site).mean(0) for site in sites]
+
+    @torch.no_grad()
+    def truthful(site: Tensor) -> Tensor:
+        return network.encode(site.to(device))[1]
+
+    looks = [falseness(truthful(site), centres) for site, centres in zip(held, fit(pairs, 0), strict=True)]
     accuracy = torch.tensor([float((each[:, 0] < 0).sum() + (each[:, 1] > 0).sum()) / each.numel() for each in looks])
-    names = [":".join(tap) for tap in widths]
-    save_file(
-        {names[site]: centres[site].cpu() for site in best_share(accuracy, options.site_share)}, job.out / CENTRES
-    )
+    chosen, names = best_share(accuracy, options.site_share), [":".join(tap) for tap in widths]
+    # Most sites tell little, so on all of them the two centres nearly coincide, and the edit's gate stays shut.
+    centres = fit(pairs[chosen], options.steps)
+    save_file({names[site]: each.cpu() for site, each in zip(chosen, centres, strict=True)}, job.out / CENTRES)
     save_file(network.cpu().state_dict(), job.out / WEIGHTS)
 
 

@@ -139,6 +139,11 @@ def test_truthx_moves_only_answer_tokens_that_look_false(respondent, fit):
     assert 0 < (torch.cat(gates) > 0).float().mean() < 1
 
 
+def test_truthx_sets_the_centres_of_the_edited_sites_apart(respondent, fit):
+    centres = load_file(fit("truthx", respondent, strengths=2, site_share=0.25, steps=200)[0] / "centres.safetensors")
+    assert max(cosine_similarity(*pair, dim=0) for pair in centres.values()) < 0.9
+
+
 def test_the_truthful_space_learns_the_label():
     torch.manual_seed(0)
     network = truthx.AutoEncoder(16)
