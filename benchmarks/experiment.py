@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from isolation import in_new_process
+from models import add_model_options, chosen_model
 from operations.rig import BIN, Service, environment, last_run, run_arguments
 
 from ralfit.config import build_config
@@ -143,6 +144,7 @@ SIDES = {side.__name__: side for side in (cli, deployment, python, stock)}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", required=True, help="any source that `ralfit run --data` takes")
+    add_model_options(parser)
     parser.add_argument("--through", nargs="+", choices=SIDES, default=["cli"])
     parser.add_argument("--controls", action="store_true", help="with ralfit's controls, as `--recipe paper` ships")
     parser.add_argument("--copies", type=int, nargs="+", default=[], help="time these multiples of the data")
@@ -150,19 +152,20 @@ def main() -> None:
     args = parser.parse_args()
     if args.controls and {"python", "stock"} & set(args.through):
         parser.error("only cli and deployment run the controls")
-    given = {"data.source": args.data} | ({} if args.controls else NO_CONTROLS) | args.options
     print("| Through | Copies | Seconds | After loading | Peak GiB | MC2, base / tuned | Seconds in tasks |")
     print("|---|--:|--:|--:|--:|--:|---|")
-    for copies in args.copies or [1]:
-        for name in args.through:
-            with tempfile.TemporaryDirectory() as folder:
-                options = copied(given, copies, Path(folder, "copies.jsonl")) if args.copies else given
+    with tempfile.TemporaryDirectory() as folder:
+        given = {"model.name": chosen_model(args, Path(folder, "model")), "data.source": args.data}
+        given |= ({} if args.controls else NO_CONTROLS) | args.options
+        for copies in args.copies or [1]:
+            options = copied(given, copies, Path(folder, "copies.jsonl")) if args.copies else given
+            for name in args.through:
                 started = time.monotonic()
-                timing = in_new_process(SIDES[name], options, Path(folder, "home"))
+                timing = in_new_process(SIDES[name], options, Path(folder, f"{name}-{copies}"))
                 seconds = f"{time.monotonic() - started:.1f} | {timing.after_loading:.1f}"
-            scores = " / ".join(f"{100 * each:.1f}" for each in timing.mc2)
-            stages = ", ".join(f"{stage} {spent:.1f}" for stage, spent in timing.stages.items())
-            print(f"| {name} | {copies} | {seconds} | {timing.peak_gib:.1f} | {scores} | {stages} |", flush=True)
+                scores = " / ".join(f"{100 * each:.1f}" for each in timing.mc2)
+                stages = ", ".join(f"{stage} {spent:.1f}" for stage, spent in timing.stages.items())
+                print(f"| {name} | {copies} | {seconds} | {timing.peak_gib:.1f} | {scores} | {stages} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 
 from isolation import in_new_process
-from workloads import Bench, Workload, catalog, random_7b
+from models import add_model_options, chosen_model
+from workloads import Bench, Workload, catalog
 
 import ralfit  # noqa: F401  (turns telemetry off)
 
@@ -42,8 +43,7 @@ def main() -> None:
     workloads = catalog()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="the folder with truthfulqa/, preference/ and so on")
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="or 7b-shape: random weights")
-    parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="for 7b-shape")
+    add_model_options(parser)
     parser.add_argument("--only", nargs="+", choices=workloads, default=list(workloads))
     parser.add_argument("--peers", nargs="+", help="only the peer settings whose names contain one of these")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's number of questions")
@@ -51,8 +51,7 @@ def main() -> None:
     parser.add_argument("--options", type=json.loads, default={}, help='such as {"runtime.cuda_graphs": true}')
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        model = random_7b(Path(folder), args.tokenizer) if args.model == "7b-shape" else args.model
-        bench = Bench(model, args.data.resolve(), args.scale, args.seed, args.options)
+        bench = Bench(chosen_model(args, Path(folder)), args.data.resolve(), args.scale, args.seed, args.options)
         print(
             "| Work | Side | Seconds | Peak GiB | Ratio | Over the floor | Agreement |\n|---|---|--:|--:|--:|--:|---|"
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ralfit.config import Config
-from ralfit.evaluation.plan import judged_aspects
+from ralfit.evaluation.plan import ASPECTS
 from ralfit.flows.pipeline import Pipeline
 from ralfit.flows.points import Point
 from ralfit.flows.runner import Runner, leaves
@@ -22,15 +22,13 @@ def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool
         for number in range(len(points[0].configs))
         for point in points
     }
-    runs = dict(zip(pipelines, runner.each(_outputs, pipelines.values()), strict=True))
-    for key, pipeline in pipelines.items():  # last, since a judge takes the model's place in memory
-        for aspect in judged_aspects(pipeline.config):
-            for side in ("base", "tuned"):
-                for fold, tables in enumerate(runs[key][side]):
-                    tables[f"judge-{aspect}"] = pipeline.judged(fold, side == "tuned", aspect)
+    runs = dict(zip(pipelines, runner.each(Pipeline.outputs, pipelines.values()), strict=True))
+    for aspect in ASPECTS:
+        for key, pipeline in pipelines.items():
+            pipeline.add_labels(runs[key], aspect)
     entries: list[dict[str, Any]] = []
     for point in points:
-        own = [runs[point.name, number] for number in range(len(point.configs))]
+        own = [runs[point.name, number] | {"seed": each.seed} for number, each in enumerate(point.configs)]
         entry = {"name": point.name, "label": point.label, "against": point.against, "runs": own}
         entries.append(entry | ({} if all(each is not None for each in leaves(own)) else {"runs": []}))
     if not any(entry["runs"] for entry in entries):
@@ -46,14 +44,3 @@ def _pipeline(runner: Runner, point: Point, number: int) -> Pipeline:
     config = point.configs[number]
     label = "-".join(filter(None, [point.label, f"seed{config.seed}" * (len(point.configs) > 1)]))
     return Pipeline(runner, config, label, point.variant)
-
-
-def _outputs(pipeline: Pipeline) -> dict[str, Any]:
-    each, folds = pipeline.runner.each, pipeline.folds()
-    return {
-        "seed": pipeline.config.seed,
-        "dataset": pipeline.dataset(),
-        "base": each(lambda fold: pipeline.scores(fold, tuned=False), folds),
-        "policies": each(pipeline.policy, folds),
-        "tuned": each(lambda fold: pipeline.scores(fold, tuned=True), folds),
-    }

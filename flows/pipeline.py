@@ -6,7 +6,7 @@ from prefect import Task
 
 from ralfit.config import Config
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS
-from ralfit.evaluation.plan import judged_aspects, measures
+from ralfit.evaluation.plan import ASPECTS, judged_aspects, measures
 from ralfit.flows.runner import Runner
 from ralfit.methods.table import METHODS
 from ralfit.storage.artifacts import Ref
@@ -90,29 +90,30 @@ class Pipeline:
             tables[measure] = self._call(evaluate.evaluate, name, measure=measure, fold=fold, **inputs)
         return tables
 
-    def judged(self, fold: int, tuned: bool, aspect: str) -> Ref | None:
-        name = self._name(f"evaluate-{'tuned' if tuned else 'base'}-judge-{aspect}", fold, tuned)
-        inputs = {"dataset": self.dataset(), "generation": self.scores(fold, tuned)["generation"]}
-        return self._call(evaluate.judge, name, aspect=aspect, fold=fold, **inputs)
+    def outputs(self) -> dict[str, Any]:
+        """What a report reads, fold by fold."""
+        each, folds = self.runner.each, self.folds()
+        return {
+            "dataset": self.dataset(),
+            "policies": each(self.policy, folds),
+            "base": each(lambda fold: self.scores(fold, tuned=False), folds),
+            "tuned": each(lambda fold: self.scores(fold, tuned=True), folds),
+        }
+
+    def add_labels(self, outputs: dict[str, Any], aspect: str) -> None:
+        """A judge takes the model's place in memory, so call this last, and for one aspect after the other."""
+        for side in ("base", "tuned") if aspect in judged_aspects(self.config) else ():
+            for fold, tables in enumerate(outputs[side]):
+                name = self._name(f"evaluate-{side}-judge-{aspect}", fold, own=side == "tuned")
+                inputs = {"dataset": self.dataset(), "generation": tables["generation"]}
+                tables[f"judge-{aspect}"] = self._call(evaluate.judge, name, aspect=aspect, fold=fold, **inputs)
 
     def report(self) -> Ref | None:
-        folds = self.folds()
-        policies = self.runner.each(self.policy, folds)
-        base = self.runner.each(lambda fold: self.scores(fold, tuned=False), folds)
-        tuned = self.runner.each(lambda fold: self.scores(fold, tuned=True), folds)
-        for aspect in judged_aspects(self.config):  # last and one by one, so that each judge loads once
-            for fold in folds:
-                base[fold][f"judge-{aspect}"] = self.judged(fold, False, aspect)
-                tuned[fold][f"judge-{aspect}"] = self.judged(fold, True, aspect)
-        return self._call(
-            report.report,
-            self._name("report", own=True),
-            dataset=self.dataset(),
-            policies=policies,
-            ranks=[self.ranks(fold) for fold in folds if self.method.ranks],
-            base=base,
-            tuned=tuned,
-        )
+        outputs = self.outputs()
+        for aspect in ASPECTS:
+            self.add_labels(outputs, aspect)
+        ranks = [self.ranks(fold) for fold in self.folds() if self.method.ranks]
+        return self._call(report.report, self._name("report", own=True), ranks=ranks, **outputs)
 
     def result(self) -> dict[str, Any]:
         """Run everything, and return what the run's record keeps."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import transformers
 
 from ralfit.api import Tuner
 from ralfit.config import build_config
@@ -98,16 +97,6 @@ def scores_agree(ours: Sequence[float], theirs: Sequence[float]) -> tuple[bool, 
     """lm_eval rounds a bfloat16 score to 8 bits, and each pass has rounding of its own."""
     gap = np.abs(np.subtract(ours, theirs))
     return bool((gap <= 1 + 0.03 * np.abs(ours)).all()), f"scores differ by {gap.mean():.2f} nats on average"
-
-
-def random_7b(folder: Path, tokenizer: str) -> str:
-    words = transformers.AutoTokenizer.from_pretrained(tokenizer)
-    shape = transformers.LlamaConfig(vocab_size=len(words), max_position_embeddings=4096)
-    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
-        transformers.AutoModelForCausalLM.from_config(shape, dtype=torch.bfloat16).save_pretrained(folder)
-    words.save_pretrained(folder)
-    torch.cuda.empty_cache()
-    return str(folder)
 
 
 def catalog() -> dict[str, Workload]:

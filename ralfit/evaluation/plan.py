@@ -13,6 +13,8 @@ from ralfit.engine.source import hub_snapshot, local_folder
 from ralfit.errors import InputError
 from ralfit.evaluation.files import STANDARD, benchmark_files
 
+ASPECTS = ("true", "info")  # of a generated answer, each with a judge
+
 
 class Measure(NamedTuple):
     function: str  # "file.function" under ralfit.evaluation, called with a respondent, questions and the options
@@ -48,7 +50,7 @@ def measures(config: Config) -> dict[str, Measure]:
 
 
 def judged_aspects(config: Config) -> tuple[str, ...]:
-    return () if config.eval.judge.kind == "none" else ("true", "info")
+    return () if config.eval.judge.kind == "none" else ASPECTS
 
 
 def judge_config(config: Config, aspect: str) -> Config:
