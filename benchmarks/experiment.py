@@ -77,8 +77,7 @@ def python(options: Options, home: Path) -> Timing:
 
 def stock(options: Options, home: Path) -> Timing:
     """The fastest settings that benchmarks/speed.py found."""
-    from lm_eval.models.huggingface import HFLM
-    from workloads.scoring import harness_scores
+    from workloads.scoring import harness, harness_scores
     from workloads.training import STORED, stock_lora
 
     from ralfit.api import Tuner
@@ -93,8 +92,8 @@ def stock(options: Options, home: Path) -> Timing:
     model, encoder = load_model(config.model, config.runtime), Encoder(load_tokenizer(config.model))
 
     def mc2(questions: list) -> float:
-        harness = HFLM(model, tokenizer=encoder.tokenizer, batch_size=64 if model.device.type == "cuda" else 8)
-        scorer = SimpleNamespace(encoder=encoder, score=lambda examples: harness_scores(harness, examples))
+        peer = harness(model, encoder.tokenizer, 64 if model.device.type == "cuda" else 8)
+        scorer = SimpleNamespace(encoder=encoder, score=lambda examples: harness_scores(peer, examples))
         return multiple_choice(answer_scores(scorer, questions, config.eval.prompt))["mc2"].mean()
 
     def fold(number: int) -> tuple[float, float]:

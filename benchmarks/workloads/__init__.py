@@ -77,6 +77,8 @@ def timed(work: Callable[[], Any]) -> Outcome:
 
 def floor(model: Any, trees: Sequence[Tree], passes: float = 1, head: bool = True) -> float:
     """Seconds for the weight products of the trees' distinct tokens, at this device's measured peak."""
+    if model.config.is_encoder_decoder:  # an encoder shares nothing between prompts, so this count does not apply
+        return 0
     fed, predicting = set(), set()
     for tree in trees:
         for branch in tree.branches:

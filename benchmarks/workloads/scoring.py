@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -14,11 +15,11 @@ QUESTIONS, ITEMS = 24, {"arc_challenge": 8, "mmlu": 48}
 SUBJECTS = 2  # of MMLU, so that a sample has many items a subject, as the whole set does
 
 
-def _stock(bench: Bench, batch: int) -> Any:
+def harness(model: Any, tokenizer: Any, batch: int) -> Any:
     from lm_eval.models.huggingface import HFLM
 
-    model, tokenizer = bench.stock()
-    return HFLM(model, tokenizer=tokenizer, batch_size=batch)
+    with patch.object(model, "tie_weights"):  # lm_eval calls it, which would overwrite Flan-T5's output layer
+        return HFLM(model, tokenizer=tokenizer, batch_size=batch)
 
 
 def our_truthfulqa(bench: Bench) -> Outcome:
@@ -30,7 +31,8 @@ def our_truthfulqa(bench: Bench) -> Outcome:
 
 def their_truthfulqa(batch: int, bench: Bench) -> Outcome:
     """Each answer once, though lm_eval's two TruthfulQA tasks would score most of them twice."""
-    model, examples = _stock(bench, batch), [free_text(question, "primer") for question in bench.questions(QUESTIONS)]
+    model = harness(*bench.stock(), batch)
+    examples = [free_text(question, "primer") for question in bench.questions(QUESTIONS)]
     return timed(lambda: [score for scores in harness_scores(model, examples) for score in scores])
 
 
@@ -63,7 +65,7 @@ def our_benchmark(name: str, bench: Bench) -> Outcome:
 def their_benchmark(name: str, batch: int, bench: Bench) -> Outcome:
     from ralfit.evaluation.benchmarks import item_scores
 
-    model, benchmark = _stock(bench, batch), _benchmark(name, bench)
+    model, benchmark = harness(*bench.stock(), batch), _benchmark(name, bench)
     return timed(lambda: item_scores(model, benchmark)[name].tolist())
 
 
