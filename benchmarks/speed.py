@@ -12,13 +12,13 @@ import tempfile
 from pathlib import Path
 
 from isolation import in_new_process
-from models import add_model_options, chosen_model
+from models import SMALL, add_model_options, chosen_model
 from workloads import Bench, Workload, catalog
 
 import ralfit  # noqa: F401  (turns telemetry off)
 
 
-def compare(name: str, workload: Workload, bench: Bench, settings: list[str] | None) -> bool:
+def compare(name: str, workload: Workload, bench: Bench, settings: list[str] | None, has_targets: bool) -> bool:
     ours = in_new_process(workload.ours, bench)
     floor = f"{ours.seconds / ours.floor:.1f}x" if ours.floor else "-"
     print(f"| {name}: {ours.work} | ralfit | {ours.seconds:.1f} | {ours.peak_gib:.1f} | | {floor} | |", flush=True)
@@ -34,8 +34,8 @@ def compare(name: str, workload: Workload, bench: Bench, settings: list[str] | N
         print(f"| | {cells} | {'' if same else 'DISAGREE: '}{evidence} |", flush=True)
     if ratios:
         target = workload.targets[bench.device == "cuda"]
-        verdict = "met" if min(ratios) >= target else "MISSED"
-        print(f"| | **against the best** | | | **{min(ratios):.1f}x** | | target {target}x: {verdict} |", flush=True)
+        verdict = f"target {target}x: {'met' if min(ratios) >= target else 'MISSED'}" * has_targets
+        print(f"| | **against the best** | | | **{min(ratios):.1f}x** | | {verdict} |", flush=True)
     return agreed
 
 
@@ -55,7 +55,8 @@ def main() -> None:
         print(
             "| Work | Side | Seconds | Peak GiB | Ratio | Over the floor | Agreement |\n|---|---|--:|--:|--:|--:|---|"
         )
-        agreed = [compare(name, workloads[name], bench, args.peers) for name in args.only]
+        has_targets = args.model in (SMALL, "7b-shape")
+        agreed = [compare(name, workloads[name], bench, args.peers, has_targets) for name in args.only]
     raise SystemExit(not all(agreed))
 
 

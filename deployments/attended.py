@@ -72,7 +72,7 @@ def _interrupting_on_cancel(client: SyncPrefectClient, run: UUID) -> Iterator[No
     ended, flow_thread = threading.Event(), threading.get_ident()
 
     def watch() -> None:
-        while not ended.wait(2):
+        while not ended.wait(1):
             with suppress(HTTPError, RuntimeError):  # a dead server, or a client that has just been closed
                 state = client.read_flow_run(run).state
                 if state and (state.is_cancelling() or state.is_cancelled()) and not ended.is_set():
