@@ -25,11 +25,12 @@ from isolation import in_new_process
 from models import add_model_options, chosen_model
 from operations.rig import BIN, Service, environment, last_run, run_arguments
 
+from ralfit.cli.eval import WITHOUT_CONTROLS
 from ralfit.config import build_config
 from ralfit.data.corpus import read_corpus
 
 LOADED = "model loaded"
-NO_CONTROLS = {"eval.blind": False, "eval.orders": False, "eval.ordinary_limit": 0, "probe.controls": False}
+NO_CONTROLS = WITHOUT_CONTROLS | {"probe.controls": False}
 
 Options = dict[str, Any]
 

@@ -56,7 +56,7 @@ def _one_core_each(threads: int) -> Iterator[ThreadPoolExecutor]:
     """Small products divide badly among cores. And a lasting thread that used them all would keep its OpenMP team,
     whereupon OpenMP sleeps between operations, and all later training is a third slower."""
     before = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(max(1, before // threads),))
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(before // threads,))
     try:
         yield pool
     finally:
