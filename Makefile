@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint install
+.PHONY: run test lint install mirror
 
 run: $(VENV)/.installed
 	$(BIN)/ralfit run $(ARGS)
@@ -12,10 +12,15 @@ install: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev mirror
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The source as a wheel installs it, under the one name ralfit, for the tools that read imports.
+mirror:
+	rm -rf .installed && mkdir -p .installed/ralfit
+	cp -Rp ralfit/. cli deployments flows storage tasks .installed/ralfit
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ralfit.data.commonsense import true_false_prompt
+from ralfit.data.formats.commonsense import true_false_prompt
 
 RALFIT = [sys.executable, "-c", "import sys; from ralfit.cli.main import main; sys.exit(main())"]
 

@@ -26,7 +26,7 @@ from models import add_model_options, chosen_model
 from operations.rig import BIN, Service, environment, last_run, run_arguments
 
 from ralfit.cli.eval import WITHOUT_CONTROLS
-from ralfit.config import build_config
+from ralfit.config import resolve
 from ralfit.data.corpus import read_corpus
 
 LOADED = "model loaded"
@@ -66,7 +66,7 @@ def python(options: Options, home: Path) -> Timing:
     from ralfit.api import Tuner
 
     tuner = Tuner(recipe="paper", options=options)
-    assert tuner.respondent
+    assert tuner.lm
 
     def fold(number: int) -> tuple[float, float]:
         split = tuner.split(fold=number)
@@ -82,10 +82,10 @@ def stock(options: Options, home: Path) -> Timing:
     from workloads.training import STORED, stock_lora
 
     from ralfit.api import Tuner
-    from ralfit.data.encoding import Encoder
-    from ralfit.engine.loading import load_model, load_tokenizer
     from ralfit.evaluation.measures import answer_scores
     from ralfit.evaluation.metrics import multiple_choice
+    from ralfit.model.encoding import Encoder
+    from ralfit.model.loading import load_model, load_tokenizer
     from ralfit.training.trl_backend import train_with_trl
 
     tuner = Tuner(recipe="paper", options=options)
@@ -128,7 +128,7 @@ def _stored(home: Path, seconds: Callable[[], float]) -> Timing:
 
 def copied(options: Options, copies: int, path: Path) -> Options:
     """Each question `copies` times. A number at its start makes it another question, which shares no tokens."""
-    questions = read_corpus(build_config("paper", options).data, 0).questions
+    questions = read_corpus(resolve("paper", options).data, 0).questions
     rows = (
         {"question": f"({copy}{number}) {each.text}", "correct_answers": each.true, "incorrect_answers": each.false}
         for copy in range(copies)

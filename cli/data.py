@@ -46,9 +46,9 @@ def _given(args: argparse.Namespace) -> dict[str, object]:
 
 
 def _config(options: dict[str, object]) -> "Config":
-    from ralfit.config import build_config
+    from ralfit.config import resolve
 
-    return build_config(overrides=options)
+    return resolve(options=options)
 
 
 @contextmanager
@@ -77,9 +77,9 @@ def check_data(args: argparse.Namespace) -> None:
 @_without_cycle_collection()
 def build_data(args: argparse.Namespace) -> None:
     from ralfit.data.corpus import read_corpus
-    from ralfit.data.mcq import truth_of
-    from ralfit.data.variants import build_variant
-    from ralfit.data.writing import output_paths, write_items
+    from ralfit.data.mcq.items import truth_of
+    from ralfit.data.mcq.variants import build_variant
+    from ralfit.data.mcq.writing import output_paths, write_items
 
     given = _given(args)
     config = _config({"data.mcq.double": "none"} | given)

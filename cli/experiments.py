@@ -59,7 +59,7 @@ def sweep(args: argparse.Namespace) -> None:
 
 
 def mcq_study(args: argparse.Namespace) -> None:
-    from ralfit.data.study import chosen_sets
+    from ralfit.data.mcq.study import chosen_sets
     from ralfit.flows.points import seeded
 
     if args.method not in (None, "lora-sft") or args.folds not in (None, 1):

@@ -86,9 +86,9 @@ def ask(args: argparse.Namespace) -> None:
 
     from ralfit.data.question import Question
     from ralfit.edits.policy import applied
-    from ralfit.engine.respondent import Respondent
+    from ralfit.model.language_model import LanguageModel
 
-    model, style = Respondent.load(run.config.model, run.config.runtime), args.prompt or run.config.eval.prompt
+    model, style = LanguageModel.load(run.config.model, run.config.runtime), args.prompt or run.config.eval.prompt
     examples = [model.encoder.render(Question("", "", text, (), ()), style) for text in texts]
     base = model.generate(examples, args.max_tokens)
     with applied(model, run.policies[0].path) as tuned:

@@ -24,7 +24,7 @@ def register(commands: argparse._SubParsersAction) -> None:
 def run(args: argparse.Namespace) -> None:
     from ralfit.data.corpus import read_corpus
     from ralfit.evaluation import plan
-    from ralfit.evaluation.agreement import agreement, read_labels
+    from ralfit.evaluation.judges.agreement import agreement, read_labels
     from ralfit.evaluation.standalone import load
     from ralfit.flows.parameters import resolve
     from ralfit.report.terminal import print_agreement

@@ -32,7 +32,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 def configuration(args: argparse.Namespace) -> "Config":
     from ralfit.flows.parameters import SHORTCUTS, resolve
 
-    return resolve(args.recipe, overrides(args), **{name: getattr(args, name) for name in SHORTCUTS})
+    return resolve(args.recipe, overrides(args), **{name: getattr(args, name, None) for name in SHORTCUTS})
 
 
 def run(args: argparse.Namespace) -> None:

@@ -5,24 +5,14 @@ import socket
 from functools import cache
 
 from ralfit.deployments.process import Server
+from ralfit.process import configure_prefect
 from ralfit.storage.store import Store
 
 SERVING = f"serve-{socket.gethostname()}"  # the lock that `ralfit serve` holds, and the file with its address
 
 
 def configure(store: Store) -> None:
-    os.environ.setdefault("PREFECT_HOME", str(store.root / "prefect"))
-    os.makedirs(os.environ["PREFECT_HOME"], exist_ok=True)  # noqa: PTH103
-    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
-    os.environ.setdefault("PREFECT_LOGGING_TO_API_BATCH_INTERVAL", "1")
-    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
-    # Tracebacks belong in the UI and in the run's errors.log; the terminal gets one line.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
-    # A proxy cannot reach this machine's loopback.
-    bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
-    if bypass != "*" and "127.0.0.1" not in bypass:
-        os.environ["no_proxy"] = f"{bypass},127.0.0.1".lstrip(",")
+    configure_prefect(store.root / "prefect")
 
 
 def standing_api(store: Store) -> str | None:

@@ -51,13 +51,13 @@ def _launch(store: Store, flow: str, config: Config, rerun: Sequence[str], argum
     else:
         log.info("starting a temporary Prefect server")
         server = temporary_server()
-    from ralfit.deployments.attended import run_attended
+    from ralfit.deployments.foreground import run_in_foreground
 
     function = getattr(import_module(f"ralfit.flows.{flow}"), flow)
     if server:
         same = options | {"runtime": None}
         if not on_cluster and (rerun or all(record.config | {"runtime": None} != same for record in earlier)):
-            import_module("ralfit.engine.respondent")  # there will be work to do, and torch takes as long to import
+            import_module("ralfit.model.language_model")  # there will be work to do, and torch takes as long to import
         server.wait()
     parameters = {"options": options, "rerun": list(rerun), **arguments}
-    return run_attended(function, parameters, store, api or f"{temporary_server().url}/api", show_link=bool(api))
+    return run_in_foreground(function, parameters, store, api or f"{temporary_server().url}/api", show_link=bool(api))

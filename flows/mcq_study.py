@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ralfit.config import Config
-from ralfit.data.study import BASELINES, SETS, chosen_sets
+from ralfit.data.mcq.study import BASELINES, SETS, chosen_sets
 from ralfit.flows.decorator import ralfit_flow
 from ralfit.flows.parameters import Data, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
 from ralfit.flows.pipeline import Pipeline

@@ -1,14 +1,14 @@
 """The parameters that every flow takes, and the configuration that they stand for."""
 
-import os.path  # unlike Path, it answers for names that are too long or start with an unknown ~user
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from ralfit.config import Config, build_config, dotted
-from ralfit.data.corpus import is_remote
+from ralfit.config import Config
+from ralfit.config import resolve as resolve
+from ralfit.config.resolver import SHORTCUTS as SHORTCUTS
+from ralfit.config.section import Section
 from ralfit.methods.table import METHODS
-from ralfit.section import Section
 
 
 def _list_options(schema: dict[str, Any]) -> None:
@@ -44,26 +44,3 @@ Options = Annotated[
 Rerun = Annotated[
     list[str] | None, Field(description="Tasks to compute again though they are stored, such as train-fold0.")
 ]
-
-SHORTCUTS = {
-    "model": "model.name",
-    "data": "data.source",
-    "method": "method.name",
-    "folds": "data.folds",
-    "limit": "data.limit",
-    "seed": "seed",
-}
-_PATHS = ("model.name", "data.source", "train.anchor_data", "eval.ordinary", "eval.benchmark_data")
-
-
-def resolve(recipe: str, options: dict[str, Any] | None, **shortcuts: Any) -> Config:
-    """The recipe, then the flat parameters, then the options. Paths become absolute, so a rerun works from anywhere."""
-    given = {SHORTCUTS[name]: value for name, value in shortcuts.items() if value not in (None, "")}
-    config = build_config(recipe, given | dotted(options or {}))
-    values = dotted(config.model_dump())
-    judges = ["eval.judge.truth", "eval.judge.info"] * (config.eval.judge.kind == "model")
-    own_data = [key for key in values if key.startswith("method.options.") and key.endswith(".data")]
-    names = {key: str(values[key]) for key in (*_PATHS, *judges, *own_data) if values[key] not in (None, "starter")}
-    local = {key: name for key, name in names.items() if key in ("model.name", *judges) or not is_remote(name)}
-    paths = {key: os.path.abspath(os.path.expanduser(name)) for key, name in local.items()}  # noqa: PTH100, PTH111
-    return config.changed({key: path for key, path in paths.items() if os.path.exists(path)})  # noqa: PTH110

@@ -49,7 +49,7 @@ class Pipeline:
     def ordinary(self, purpose: str, source: str, limit: int) -> Ref | None:
         return self._call(dataset.ordinary, self._name(f"dataset-{purpose}"), source=source, limit=limit)
 
-    def course(self, fold: int) -> list[Ref | None]:
+    def training_set(self, fold: int) -> list[Ref | None]:
         options, parts = self.config.train, []
         if options.anchor:
             ordinary = self.ordinary("anchors", options.anchor_data or ANCHORS, MAX_ANCHORS)
@@ -63,8 +63,8 @@ class Pipeline:
         inputs: dict[str, Any] = {"dataset": self.dataset(), "fold": fold}
         if self.method.ranks:
             inputs["ranks"] = self.ranks(fold)
-        if self.method.course:
-            inputs["course"] = self.course(fold)
+        if self.method.training_set:
+            inputs["training_set"] = self.training_set(fold)
         if self.config.train.select == "validation":
             inputs["ordinary"] = self.ordinary("selection", SELECTION, SELECTION_QUESTIONS)
         done: list[Ref | None] = []

@@ -10,7 +10,8 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from ralfit import preflight
-from ralfit.config import Config, dotted, read_recipe
+from ralfit.config import Config, dotted
+from ralfit.config.resolver import read_recipe
 from ralfit.errors import InputError
 from ralfit.flows.parameters import resolve
 

@@ -4,7 +4,7 @@ from ralfit import preflight
 from ralfit.config import Config
 from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.splits import make_folds
-from ralfit.engine.source import local_folder, model_folder
+from ralfit.model.source import local_folder, model_folder
 from ralfit.storage.store import Store
 from ralfit.tasks.identity import model_identity
 

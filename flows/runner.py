@@ -23,9 +23,9 @@ from ralfit.storage.artifacts import Ref
 from ralfit.storage.files import explain
 from ralfit.storage.runs import RunRecord, Runs, TaskRecord, check_task_name
 from ralfit.storage.store import Store
-from ralfit.tasks.board import ProgressBar
 from ralfit.tasks.session import Session
 from ralfit.tasks.stage import Scope
+from ralfit.tasks.ui import ProgressBar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,7 +49,7 @@ class Runner:
 
     def fan_out(self, task: Task, scope: Scope, calls: Mapping[str, Mapping[str, Any]]) -> list[Ref | None]:
         """Run short tasks in parallel, and wait for all of them."""
-        started, bar, outcomes = time.monotonic(), ProgressBar(self.session.board, task.name), Counter[str]()
+        started, bar, outcomes = time.monotonic(), ProgressBar(self.session.ui, task.name), Counter[str]()
         waiting = [name for name in calls if name not in self.done and self._ready(name, calls[name])]
         pending = {name: self._submit(task, scope, name, calls[name]) for name in waiting}
         for name, future in pending.items():
@@ -142,7 +142,7 @@ def running(flow: str, config: Config, rerun: list[str], **arguments: Any) -> It
         session = Session(runs.store, record.id, rerun, redone)
         kind = import_module("ralfit.flows.cluster").ClusterRunner if ray_address() else Runner
         runner = kind(session, record)
-        session.board.post(_name_flow_run, record)
+        session.ui.post(_name_flow_run, record)
         log.info("run %s", record.id)
         try:
             yield runner
@@ -151,7 +151,7 @@ def running(flow: str, config: Config, rerun: list[str], **arguments: Any) -> It
                 session.stopping.set()
             raise
         finally:
-            session.board.post(summaries.publish, runs, record)
+            session.ui.post(summaries.publish, runs, record)
             session.close()
         if runner.failures:
             raise runner.failure()

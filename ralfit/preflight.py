@@ -7,7 +7,6 @@ from ralfit.data.corpus import is_remote
 from ralfit.data.ordinary import read_ordinary
 from ralfit.errors import InputError
 from ralfit.evaluation import plan
-from ralfit.methods import table
 
 
 def check(config: Config) -> None:
@@ -23,4 +22,3 @@ def check(config: Config) -> None:
         if not find_spec(tracker):
             raise InputError(f"runtime.report_to names {tracker}, which is not installed")
     plan.check(config)
-    table.check(config)

@@ -48,7 +48,7 @@ class Ref:
         return json.loads((self.path / name).read_bytes())
 
 
-class Recipe:
+class CacheKey:
     """Everything that decides an artifact's content. An input is an artifact, or a digest of something outside."""
 
     def __init__(self, stage: str, version: int, options: Mapping[str, Any], inputs: Mapping[str, Ref | str]) -> None:

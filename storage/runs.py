@@ -13,7 +13,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from ralfit.errors import InputError
-from ralfit.storage.artifacts import FORMAT, Recipe
+from ralfit.storage.artifacts import FORMAT, CacheKey
 from ralfit.storage.files import explain, write_atomically
 from ralfit.storage.store import KEY_CHARS, Store
 
@@ -77,7 +77,7 @@ class Runs:
     def add_task(self, run: str, task: TaskRecord) -> None:
         self.append(run, "tasks.jsonl", task.model_dump_json())
 
-    def pin(self, run: str, recipe: Recipe) -> None:
+    def pin(self, run: str, recipe: CacheKey) -> None:
         """Call it before looking the recipe up: from then on `gc` leaves its artifacts and checkpoints alone."""
         self.append(run, "keys", recipe.key[:KEY_CHARS])
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ralfit.errors import InputError
-from ralfit.storage.artifacts import FORMAT, MANIFEST, Manifest, Recipe, Ref, damage, file_digests, read_artifact
+from ralfit.storage.artifacts import FORMAT, MANIFEST, CacheKey, Manifest, Ref, damage, file_digests, read_artifact
 from ralfit.storage.files import write_atomically
 from ralfit.storage.keys import canonical, digest_of, file_digest
 
@@ -58,7 +58,7 @@ class Store:
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
-    def find(self, recipe: Recipe) -> Ref | None:
+    def find(self, recipe: CacheKey) -> Ref | None:
         """The recipe's current artifact, if every file still matches the manifest."""
         versions = self._versions(recipe)
         try:
@@ -70,7 +70,7 @@ class Store:
     def artifacts(self) -> list[Path]:
         return sorted(path for path in self.root.glob("artifacts/*/*/*") if path.is_dir())
 
-    def produce(self, recipe: Recipe, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
+    def produce(self, recipe: CacheKey, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
         """The artifact, and whether it was computed. With `again` it is computed anew, and earlier versions stay."""
         with self.lock(recipe.key[:KEY_CHARS]):
             if not again and (found := self.find(recipe)):
@@ -102,10 +102,10 @@ class Store:
             write_atomically(note, file_digest(path))
         return note.read_text()
 
-    def _versions(self, recipe: Recipe) -> Path:
+    def _versions(self, recipe: CacheKey) -> Path:
         return self.root / "artifacts" / recipe.stage / recipe.key[:KEY_CHARS]
 
-    def _commit(self, recipe: Recipe, space: Workspace, seconds: float) -> Ref:
+    def _commit(self, recipe: CacheKey, space: Workspace, seconds: float) -> Ref:
         manifest = Manifest(
             stage=recipe.stage,
             version=recipe.version,

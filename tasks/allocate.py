@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from ralfit.probing import allocation
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.extract import survey_in
 from ralfit.tasks.probe import RESULT
@@ -29,4 +29,4 @@ def allocate(scope: Scope, modules: Ref, probes: Sequence[Ref] = (), shuffled: b
 
     options = config.allocate.model_dump(include=None if probes else {"mean_rank", "targets"}) | {"shuffle": shuffle}
     inputs = {"modules": modules} | {f"probe{number}": ref for number, ref in enumerate(probes)}
-    return Work(Recipe("allocate", 1, options, inputs), build)
+    return Work(CacheKey("allocate", 1, options, inputs), build)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ralfit.storage.artifacts import Manifest, Recipe, Ref, read_artifact
+from ralfit.storage.artifacts import CacheKey, Manifest, Ref, read_artifact
 from ralfit.storage.store import Store, Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.evaluate import tables_in
@@ -47,7 +47,7 @@ def comparison(scope: Scope, entries: Sequence[Mapping[str, Any]], settings: str
         table = [Entry(**row, repeats=list(map(repeat, each["runs"]))) for row, each in zip(rows, entries, strict=True)]
         write_comparison(title, table, plot, space.out)
 
-    return Work(Recipe("report", 1, {"title": title, "rows": rows, "varied": list(varied)}, inputs), build)
+    return Work(CacheKey("report", 1, {"title": title, "rows": rows, "varied": list(varied)}, inputs), build)
 
 
 def _tested(run: Mapping[str, Any]) -> Ref:

@@ -6,12 +6,12 @@ import logging
 from ralfit.config import Config
 from ralfit.data.card import data_card
 from ralfit.data.corpus import Corpus, is_remote, read_corpus
-from ralfit.data.mcq import McqItem
+from ralfit.data.mcq.items import McqItem
+from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import read_ordinary
 from ralfit.data.parquet import read_rows, write_rows
 from ralfit.data.question import Question
-from ralfit.data.variants import build_variant
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.keys import digest_of
 from ralfit.storage.store import Workspace
 from ralfit.tasks.stage import Scope, Work, stage
@@ -39,7 +39,7 @@ def dataset(scope: Scope, split: bool = True) -> Work:
     options = config.data.model_dump(include={"folds", "mcq", "max_tokens"}) | {"seed": config.seed, "split": split}
 
     def build(space: Workspace) -> None:
-        from ralfit.data.preparation import Split, fitting, split_corpus
+        from ralfit.model.preparation import Split, fitting, split_corpus
 
         corpus = local or _read(config)
         splits = split_corpus(corpus, config) if split else [Split([], [], fitting(corpus.questions, config))]
@@ -51,7 +51,7 @@ def dataset(scope: Scope, split: bool = True) -> Work:
         sizes = [{name: len(questions) for name, questions in parts._asdict().items()} for parts in splits]
         (space.out / "card.json").write_text(json.dumps(data_card(corpus, config.data) | {"folds": sizes}, indent=2))
 
-    return Work(Recipe("dataset", 1, options, {"data": content, "model": scope.session.identity(config)}), build)
+    return Work(CacheKey("dataset", 1, options, {"data": content, "model": scope.session.identity(config)}), build)
 
 
 @stage
@@ -63,7 +63,7 @@ def ordinary(scope: Scope, source: str, limit: int) -> Work:
         write_rows(space.out / QUESTIONS, Question, local or read_ordinary(source, limit, seed=0))
 
     content = digest_of([(question.text, question.true) for question in local]) if local else source
-    return Work(Recipe("dataset", 1, {"ordinary": limit}, {"data": content}), build)
+    return Work(CacheKey("dataset", 1, {"ordinary": limit}, {"data": content}), build)
 
 
 def _read(config: Config) -> Corpus:

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
-from ralfit.evaluation import endpoint
-from ralfit.evaluation.files import benchmark_files
+from ralfit.evaluation.harness.files import benchmark_files
+from ralfit.evaluation.judges import endpoint
 from ralfit.evaluation.plan import judge_config, measures
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
@@ -39,12 +39,12 @@ def evaluate(scope: Scope, measure: str, fold: int, questions: Ref | None = None
     def build(space: Workspace) -> None:
         from ralfit.edits.policy import applied
 
-        with applied(scope.session.respondent(config, space), policy.path if policy else None) as respondent:
-            plan.table(respondent, questions_in(questions) if questions else []).to_parquet(space.out / TABLE)
+        with applied(scope.session.lm(config, space), policy.path if policy else None) as lm:
+            plan.table(lm, questions_in(questions) if questions else []).to_parquet(space.out / TABLE)
 
     options = {"measure": measure} | plan.options
     return Work(
-        Recipe("evaluate", plan.version, options, {**inputs, **scope.session.model_inputs(config)}), build, True
+        CacheKey("evaluate", plan.version, options, {**inputs, **scope.session.model_inputs(config)}), build, True
     )
 
 
@@ -60,13 +60,11 @@ def judge(scope: Scope, aspect: str, dataset: Ref, fold: int, generation: Ref) -
     def build(space: Workspace) -> None:
         import pandas as pd
 
-        from ralfit.evaluation.judges import judged
+        from ralfit.evaluation.judges.judging import judged
 
         answers = pd.read_parquet(generation.path / TABLE)
-        labels = judged(
-            config, aspect, questions_in(questions), answers, lambda model: scope.session.respondent(model, space)
-        )
+        labels = judged(config, aspect, questions_in(questions), answers, lambda model: scope.session.lm(model, space))
         labels.to_parquet(space.out / TABLE)
 
     inputs: dict[str, Ref | str] = {"questions": questions, "generation": generation, **identity}
-    return Work(Recipe("evaluate", 1, options, inputs), build, local)
+    return Work(CacheKey("evaluate", 1, options, inputs), build, local)

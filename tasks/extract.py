@@ -1,7 +1,7 @@
 """The extract stage: which modules the model has, and what each one outputs."""
 
-from ralfit.engine.sites import Survey
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.model.sites import ModuleMap
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
@@ -9,19 +9,19 @@ from ralfit.tasks.stage import Scope, Work, stage
 MODULES, ACTIVATIONS = "modules.json", "activations.parquet"
 
 
-def survey_in(modules: Ref) -> Survey:
-    return Survey.model_validate(modules.json(MODULES))
+def survey_in(modules: Ref) -> ModuleMap:
+    return ModuleMap.model_validate(modules.json(MODULES))
 
 
 @stage
 def modules(scope: Scope) -> Work:
     def build(space: Workspace) -> None:
-        from ralfit.engine.discovery import survey
-        from ralfit.engine.loading import skeleton
+        from ralfit.model.discovery import survey
+        from ralfit.model.loading import skeleton
 
         (space.out / MODULES).write_text(survey(skeleton(scope.config.model)).model_dump_json())
 
-    return Work(Recipe("extract", 1, {}, {"model": scope.session.identity(scope.config)}), build)
+    return Work(CacheKey("extract", 1, {}, {"model": scope.session.identity(scope.config)}), build)
 
 
 @stage
@@ -32,8 +32,8 @@ def extract(scope: Scope, dataset: Ref, modules: Ref, fold: int) -> Work:
     def build(space: Workspace) -> None:
         from ralfit.probing.activations import extract
 
-        respondent, sites = scope.session.respondent(config, space), survey_in(modules).sites
-        extract(respondent, questions_in(questions), sites, style, config.probe.answers, space.out / ACTIVATIONS)
+        lm, sites = scope.session.lm(config, space), survey_in(modules).sites
+        extract(lm, questions_in(questions), sites, style, config.probe.answers, space.out / ACTIVATIONS)
 
     inputs: dict[str, Ref | str] = {"questions": questions, "modules": modules, **scope.session.model_inputs(config)}
-    return Work(Recipe("extract", 1, {"prompt": style, "answers": config.probe.answers}, inputs), build, True)
+    return Work(CacheKey("extract", 1, {"prompt": style, "answers": config.probe.answers}, inputs), build, True)

@@ -1,8 +1,8 @@
 """What a model counts as in a key."""
 
 from ralfit.config import ModelConfig
-from ralfit.engine.source import hub_snapshot, local_folder, model_files
 from ralfit.errors import UnreachableError
+from ralfit.model.source import hub_snapshot, local_folder, model_files
 from ralfit.storage.files import write_atomically
 from ralfit.storage.keys import digest_of
 from ralfit.storage.store import Store

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ralfit.config import Config
 from ralfit.errors import RalfitError
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.extract import ACTIVATIONS
 from ralfit.tasks.stage import Scope, Work, stage
@@ -32,7 +32,7 @@ class ProbeBatches:
             return self._results[module]
 
     def _train(self, scope: Scope, activations: Ref, module: str) -> None:
-        from ralfit.engine.loading import pick_device
+        from ralfit.model.loading import pick_device
         from ralfit.probing.activations import read_activations
         from ralfit.probing.probes import batch_size, probe
 
@@ -58,6 +58,6 @@ def probe(scope: Scope, activations: Ref, module: str, batches: ProbeBatches) ->
     return Work(_recipe(scope.config, activations, module), build, needs_device=True)
 
 
-def _recipe(config: Config, activations: Ref, module: str) -> Recipe:
+def _recipe(config: Config, activations: Ref, module: str) -> CacheKey:
     options = config.probe.model_dump(exclude={"answers"}) | {"module": module, "seed": config.seed}
-    return Recipe("probe", 1, options, {"activations": activations})
+    return CacheKey("probe", 1, options, {"activations": activations})

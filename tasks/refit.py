@@ -2,11 +2,11 @@
 
 import json
 
-from ralfit.data.mcq import McqItem
+from ralfit.data.mcq.items import McqItem
+from ralfit.data.mcq.variants import build_variant
 from ralfit.data.parquet import write_rows
 from ralfit.data.question import Question
-from ralfit.data.variants import build_variant
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.dataset import part, questions_in
 from ralfit.tasks.stage import Scope, Work, stage
@@ -27,4 +27,4 @@ def all_questions(scope: Scope, dataset: Ref) -> Work:
         sizes = {"train": len(questions), "validation": len(validation), "test": 0}
         (space.out / "card.json").write_text(json.dumps(dataset.json("card.json") | {"folds": [sizes]}, indent=2))
 
-    return Work(Recipe("dataset", 1, {"mcq": config.data.mcq, "seed": config.seed}, {"questions": everything}), build)
+    return Work(CacheKey("dataset", 1, {"mcq": config.data.mcq, "seed": config.seed}, {"questions": everything}), build)

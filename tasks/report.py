@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ralfit.config import dotted
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.allocate import PROBES
 from ralfit.tasks.dataset import part, questions_in
@@ -29,7 +29,7 @@ def report(
 
     config = scope.config
     shown = config.model_dump(include={"seed", "probe", "allocate", "train"}, exclude={"train": {"anchor_data"}})
-    method = {"name": config.method.name} | config.method.options.get(config.method.name, {})
+    method = {"name": config.method.name} | config.method.own.model_dump()
     options = dotted({"method": method} | shown | {"eval.prompt": config.eval.prompt})
 
     def build(space: Workspace) -> None:
@@ -47,4 +47,4 @@ def report(
         )
         write_report(run, space.out)
 
-    return Work(Recipe("report", 3, options, inputs), build)
+    return Work(CacheKey("report", 3, options, inputs), build)

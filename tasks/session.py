@@ -20,11 +20,11 @@ from ralfit.errors import RalfitError
 from ralfit.storage.keys import digest_of
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store, Workspace
-from ralfit.tasks.board import Board
 from ralfit.tasks.identity import model_identity
+from ralfit.tasks.ui import UiPublisher
 
 if TYPE_CHECKING:
-    from ralfit.engine.respondent import Respondent
+    from ralfit.model.language_model import LanguageModel
 
 LIBRARIES = ("ralfit", "torch", "transformers", "peft", "trl", "datasets", "scikit-learn", "pyarrow", "prefect")
 
@@ -43,10 +43,10 @@ class Stopped(BaseException):
 class Session:
     def __init__(self, store: Store, run: str, rerun: list[str], redone: Collection[str] = ()) -> None:
         self.store, self.run, self.rerun, self.redone = store, run, rerun, redone
-        self.runs, self.board = Runs(store), Board()
+        self.runs, self.ui = Runs(store), UiPublisher()
         self.stopping = threading.Event()
         self._identities: dict[ModelConfig, str] = {}
-        self._resident: tuple[object, Respondent] | None = None
+        self._resident: tuple[object, LanguageModel] | None = None
         self._told: set[str] = set()
         self._device = store.lock(
             f"device-{digest_of([socket.gethostname(), os.environ.get('CUDA_VISIBLE_DEVICES')])[:12]}"
@@ -89,14 +89,14 @@ class Session:
                     return
                 self.tell("Another run is using the device; waiting for it to end (see `ralfit runs`).")
 
-    def respondent(self, config: Config, space: Workspace) -> "Respondent":
-        from ralfit.engine.respondent import Respondent
+    def lm(self, config: Config, space: Workspace) -> "LanguageModel":
+        from ralfit.model.language_model import LanguageModel
 
         wanted = (config.model, config.runtime.device, config.runtime.pack_tokens)
         if self._resident is None or self._resident[0] != wanted:
             self._unload()
             log.info("loading %s", config.model.name)
-            loaded = Respondent.load(config.model, config.runtime)
+            loaded = LanguageModel.load(config.model, config.runtime)
             if model_identity(self.store, config.model) != self.identity(config):
                 raise RalfitError(f"{config.model.name} is no longer the model that this run began with")
             self._resident = wanted, loaded
@@ -110,7 +110,7 @@ class Session:
         self.stopping.set()
         self._unload()
         self._device.release(force=True)
-        self.board.close(patience=0.5 if interrupted else 10)
+        self.ui.close(patience=0.5 if interrupted else 10)
 
     def _unload(self) -> None:
         if self._resident:

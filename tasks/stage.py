@@ -12,17 +12,17 @@ from prefect.states import Completed
 from ralfit.config import Config
 from ralfit.errors import DownloadError, InputError
 from ralfit.progress import Watcher, watching
-from ralfit.storage.artifacts import Recipe
+from ralfit.storage.artifacts import CacheKey
 from ralfit.storage.runs import TaskRecord
 from ralfit.storage.store import Workspace
-from ralfit.tasks.board import ProgressBar
 from ralfit.tasks.session import Session, library_versions
+from ralfit.tasks.ui import ProgressBar
 
 RETRY_SECONDS = [1.0, 5.0, 20.0]
 
 
 class Work(NamedTuple):
-    recipe: Recipe
+    recipe: CacheKey
     build: Callable[[Workspace], None]
     needs_device: bool = False
 
@@ -81,7 +81,7 @@ def _run(describe: Callable[..., Work], scope: Scope, name: str, inputs: dict[st
         raise InputError(f"{socket.gethostname()} does not share the store in {session.store.root}")
     work, again = describe(scope, **inputs), session.again(name)
     # Probes have one bar between them.
-    bar = None if work.recipe.stage == "probe" else ProgressBar(session.board, name)
+    bar = None if work.recipe.stage == "probe" else ProgressBar(session.ui, name)
 
     def build(space: Workspace) -> None:
         space.environment |= library_versions()

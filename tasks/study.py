@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ralfit.data.mcq import McqItem
+from ralfit.data.mcq.items import McqItem
+from ralfit.data.mcq.study import Parts, build_sets
 from ralfit.data.parquet import read_rows, write_rows
-from ralfit.data.study import Parts, build_sets
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.allocate import RANKS
 from ralfit.tasks.dataset import part, questions_in
@@ -36,7 +36,7 @@ def study_sets(scope: Scope, dataset: Ref) -> Work:
             sizes[name]["leaked"] = sum(item.group in trained for item in parts.test)
         (space.out / SIZES).write_text(json.dumps(sizes, indent=2))
 
-    return Work(Recipe("dataset", 1, {"study": seed}, {"questions": questions}), build)
+    return Work(CacheKey("dataset", 1, {"study": seed}, {"questions": questions}), build)
 
 
 @stage
@@ -50,12 +50,14 @@ def study_train(scope: Scope, sets: Ref, dataset: Ref, subset: str, ranks: Ref) 
         items = read_rows(sets.path / file, McqItem)
         ids = {item.question for item in items}
         questions = [each for each in questions_in(dataset.only(part(0, "test"))) if each.id in ids]
-        respondent, checkpoint = scope.session.respondent(config, space), space.scratch / "checkpoint.safetensors"
-        tune(Job(respondent, config, questions, (), space.out, ranks.json(RANKS), checkpoint=checkpoint), items)
+        lm, checkpoint = scope.session.lm(config, space), space.scratch / "checkpoint.safetensors"
+        tune(Job(lm, config, questions, (), space.out, ranks.json(RANKS), checkpoint=checkpoint), items)
 
     options = {"step": "labels.tune", "train": config.train.model_dump(exclude={"anchor_data"}), "seed": config.seed}
     inputs = {"items": sets.only(file), "ranks": ranks.only(RANKS)}
-    return Work(Recipe("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, needs_device=True)
+    return Work(
+        CacheKey("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, needs_device=True
+    )
 
 
 @stage
@@ -65,15 +67,15 @@ def study_evaluate(scope: Scope, sets: Ref, subset: str, policy: Ref | None = No
 
     def build(space: Workspace) -> None:
         from ralfit.edits.policy import applied
-        from ralfit.evaluation.study_measures import label_table
+        from ralfit.evaluation.study.labels import label_table
 
-        with applied(scope.session.respondent(scope.config, space), policy.path if policy else None) as respondent:
+        with applied(scope.session.lm(scope.config, space), policy.path if policy else None) as lm:
             for side in sides:
                 items = read_rows(sets.path / _file(subset, side), McqItem)
-                label_table(respondent, items, write=side != "train").to_parquet(space.out / f"{side}.parquet")
+                label_table(lm, items, write=side != "train").to_parquet(space.out / f"{side}.parquet")
 
     inputs = {side: sets.only(_file(subset, side)) for side in sides} | ({"policy": policy} if policy else {})
-    recipe = Recipe("evaluate", 1, {"measure": "study"}, {**inputs, **scope.session.model_inputs(scope.config)})
+    recipe = CacheKey("evaluate", 1, {"measure": "study"}, {**inputs, **scope.session.model_inputs(scope.config)})
     return Work(recipe, build, needs_device=True)
 
 
@@ -89,7 +91,7 @@ def study_report(scope: Scope, sets: Ref, rows: Mapping[str, Sequence[Mapping[st
     def build(space: Workspace) -> None:
         import pandas as pd
 
-        from ralfit.evaluation.study import part_metrics, pride_metrics, study_row
+        from ralfit.evaluation.study.table import part_metrics, pride_metrics, study_row
         from ralfit.report.study import write_study
 
         def tables(ref: Ref) -> dict[str, pd.DataFrame]:
@@ -105,4 +107,4 @@ def study_report(scope: Scope, sets: Ref, rows: Mapping[str, Sequence[Mapping[st
         write_study(title, table, list(notices), space.out)
 
     options = {"title": title, "rows": list(rows), "seconds": seconds}
-    return Work(Recipe("report", 1, options, inputs | {"sets": sets}), build)
+    return Work(CacheKey("report", 1, options, inputs | {"sets": sets}), build)

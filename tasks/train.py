@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ralfit.config import Config
+from ralfit.config.data import DataConfig
+from ralfit.config.methods import OwnData
 from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.identity import overlapping, shuffled
-from ralfit.data.mcq import McqItem
-from ralfit.data.options import DataConfig
+from ralfit.data.mcq.items import McqItem
 from ralfit.data.parquet import read_rows
 from ralfit.data.question import Question
 from ralfit.errors import InputError
-from ralfit.methods.options import OwnData
 from ralfit.methods.table import METHODS
 from ralfit.progress import notice
-from ralfit.storage.artifacts import Recipe, Ref
+from ralfit.storage.artifacts import CacheKey, Ref
 from ralfit.storage.store import Workspace
 from ralfit.tasks.allocate import RANKS
 from ralfit.tasks.dataset import part, questions_in
@@ -29,15 +29,15 @@ def reference(scope: Scope, dataset: Ref, fold: int) -> Work:
         inputs["mcq"] = dataset.only(part(fold, "mcq"))
 
     def build(space: Workspace) -> None:
-        from ralfit.training.course import Course, answer_rows, choice_rows
+        from ralfit.training.training_set import TrainingSet, answer_rows, choice_rows
 
-        respondent = scope.session.respondent(config, space)
+        lm = scope.session.lm(config, space)
         items = read_rows(dataset.path / part(fold, "mcq"), McqItem) if config.train.mcq else []
-        answers = answer_rows(respondent, questions_in(inputs["questions"]), config.train)
-        Course(answers, choice_rows(respondent, items), []).save(space.out)
+        answers = answer_rows(lm, questions_in(inputs["questions"]), config.train)
+        TrainingSet(answers, choice_rows(lm, items), []).save(space.out)
 
     options = config.train.model_dump(include={"prompt", "pairs"}) | {"scored": config.train.reference > 0}
-    return Work(Recipe("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, True)
+    return Work(CacheKey("train", 1, options, {**inputs, **scope.session.model_inputs(config)}), build, True)
 
 
 @stage
@@ -45,13 +45,13 @@ def anchors(scope: Scope, ordinary: Ref) -> Work:
     config = scope.config
 
     def build(space: Workspace) -> None:
-        from ralfit.training.course import Course, anchor_rows
+        from ralfit.training.training_set import TrainingSet, anchor_rows
 
-        rows = anchor_rows(scope.session.respondent(config, space), questions_in(ordinary), config.train.prompt)
-        Course([], [], rows).save(space.out)
+        rows = anchor_rows(scope.session.lm(config, space), questions_in(ordinary), config.train.prompt)
+        TrainingSet([], [], rows).save(space.out)
 
     inputs: dict[str, Ref | str] = {"ordinary": ordinary, **scope.session.model_inputs(config)}
-    return Work(Recipe("train", 2, {"prompt": config.train.prompt}, inputs), build, True)
+    return Work(CacheKey("train", 2, {"prompt": config.train.prompt}, inputs), build, True)
 
 
 @stage
@@ -61,15 +61,15 @@ def train(
     fold: int,
     step: str,
     earlier: Sequence[Ref] = (),
-    course: Sequence[Ref] = (),
+    training_set: Sequence[Ref] = (),
     ranks: Ref | None = None,
     ordinary: Ref | None = None,
 ) -> Work:
     config, method = scope.config, METHODS[scope.config.method.name]
-    settings = method.options.of(config)
+    settings = config.method.own
     inputs = {name: dataset.only(part(fold, name)) for name in ("train", "validation")}
     inputs |= {f"earlier{number}": ref for number, ref in enumerate(earlier)}
-    inputs |= {f"course{number}": ref for number, ref in enumerate(course)}
+    inputs |= {f"training_set{number}": ref for number, ref in enumerate(training_set)}
     inputs |= {name: ref for name, ref in (("ranks", ranks and ranks.only(RANKS)), ("ordinary", ordinary)) if ref}
     own = _OwnData(settings, config) if isinstance(settings, OwnData) and settings.data else None
     # The test questions decide which of a method's own are left out.
@@ -77,10 +77,10 @@ def train(
 
     def build(space: Workspace) -> None:
         from ralfit.methods.job import Job
-        from ralfit.training.course import Course
+        from ralfit.training.training_set import TrainingSet
 
         job = Job(
-            scope.session.respondent(config, space),
+            scope.session.lm(config, space),
             config,
             own.without(dataset.only(part(fold, "validation"), part(fold, "test")))
             if own
@@ -88,7 +88,7 @@ def train(
             questions_in(inputs["validation"]),
             space.out,
             ranks=ranks.json(RANKS) if ranks else {},
-            course=Course.load(*(ref.path for ref in course)) if course else None,
+            training_set=TrainingSet.load(*(ref.path for ref in training_set)) if training_set else None,
             ordinary=questions_in(ordinary) if ordinary else (),
             earlier=[ref.path for ref in earlier],
             checkpoint=space.scratch / "checkpoint.safetensors",
@@ -103,7 +103,7 @@ def train(
         "method": settings.model_dump(mode="json", exclude={"data"}),
         "seed": config.seed,
     }
-    recipe = Recipe("train", method.version, options, {**inputs, **outside, **scope.session.model_inputs(config)})
+    recipe = CacheKey("train", method.version, options, {**inputs, **outside, **scope.session.model_inputs(config)})
     return Work(recipe, build, needs_device=True)
 
 
@@ -116,7 +116,7 @@ class _OwnData:
         self.digest = self.local.digest if self.local else self.data.source
 
     def without(self, held_out: Ref) -> list[Question]:
-        from ralfit.data.preparation import fitting
+        from ralfit.model.preparation import fitting
 
         questions = (self.local or read_corpus(self.data, self.config.seed)).questions
         repeats = overlapping(questions, questions_in(held_out))

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from ralfit.config import Config, build_config
-from ralfit.section import Section
+from ralfit.config import Config, resolve
+from ralfit.config.section import Section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,5 +48,5 @@ def test_the_recipe_examples_are_valid(tmp_path):
     examples = [each for page in PAGES for each in re.findall(r"```toml\n(.*?)```", page.read_text("utf-8"), re.DOTALL)]
     for example in examples:
         (tmp_path / "recipe.toml").write_text(example)
-        assert isinstance(build_config(str(tmp_path / "recipe.toml")), Config)
+        assert isinstance(resolve(str(tmp_path / "recipe.toml")), Config)
     assert examples

@@ -20,8 +20,3 @@ def test_imports_run_one_way(folder):
     banned = tuple(f"ralfit.{above}." for above in LAYERS[: LAYERS.index(folder)])
     banned += ("prefect.",) * (folder in ("storage", "ralfit"))
     assert [(file, name) for file, name in imports(folder) if name.startswith(banned)] == []
-
-
-def test_mypy_sees_every_module():
-    source = {path.name for path in (ROOT / "ralfit").iterdir()} - {"__pycache__", "recipes"}
-    assert {path.name for path in (ROOT / ".mypy" / "ralfit").iterdir()} >= source | set(LAYERS[:-1])

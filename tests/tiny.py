@@ -115,13 +115,13 @@ def tokenizer(bos=False, pad=True):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=core, chat_template=CHAT, **names)
 
 
-def respondent(kind="llama", **changes):
-    from ralfit.data.encoding import Encoder
+def lm(kind="llama", **changes):
     from ralfit.engine.guard import guarded_engine
-    from ralfit.engine.respondent import Respondent
+    from ralfit.model.encoding import Encoder
+    from ralfit.model.language_model import LanguageModel
 
     engine = guarded_engine(model(kind, **changes))
-    return Respondent(engine, Encoder(tokenizer(), engine.seq2seq))
+    return LanguageModel(engine, Encoder(tokenizer(), engine.seq2seq))
 
 
 def save_model(folder, kind="llama", **changes):

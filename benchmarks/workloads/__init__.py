@@ -11,11 +11,11 @@ import numpy as np
 import torch
 
 from ralfit.api import Tuner
-from ralfit.config import build_config
+from ralfit.config import resolve
 from ralfit.data.corpus import read_corpus
 from ralfit.data.question import Question
-from ralfit.engine.loading import load_model, load_tokenizer, pick_device
 from ralfit.engine.packing import Tree
+from ralfit.model.loading import load_model, load_tokenizer, pick_device
 
 TRUTHFULQA = "truthfulqa/TruthfulQA.csv"
 
@@ -38,7 +38,7 @@ class Bench:
 
     @property
     def device(self) -> str:
-        return pick_device(build_config("default", self.options).runtime)
+        return pick_device(resolve("default", self.options).runtime)
 
     def count(self, on_cpu: int) -> int:
         """A GPU gets sixteen times the work."""
@@ -46,7 +46,7 @@ class Bench:
 
     def questions(self, on_cpu: int, file: str = TRUTHFULQA) -> list[Question]:
         options = {"data.source": str(self.data / file), "data.limit": self.count(on_cpu)}
-        return read_corpus(build_config("default", options).data, self.seed).questions
+        return read_corpus(resolve("default", options).data, self.seed).questions
 
     def tuner(self, options: dict[str, Any] | None = None) -> Tuner:
         return Tuner(self.model, "paper", self.options | (options or {}))

@@ -9,9 +9,9 @@ QUESTIONS, MAX_TOKENS = 64, 50
 
 
 def ours(bench: Bench) -> Outcome:
-    respondent = bench.tuner().respondent
+    lm = bench.tuner().lm
     examples = [free_text(question, "primer") for question in bench.questions(QUESTIONS)]
-    return timed(lambda: respondent.generate(examples, MAX_TOKENS))._replace(work=f"{len(examples)} questions")
+    return timed(lambda: lm.generate(examples, MAX_TOKENS))._replace(work=f"{len(examples)} questions")
 
 
 def stock(batch: int, bench: Bench) -> Outcome:

@@ -10,7 +10,7 @@ import torch
 
 from ralfit.config import ProbeConfig
 from ralfit.data.prompts import Example, free_text
-from ralfit.engine.discovery import survey
+from ralfit.model.discovery import survey
 from ralfit.probing.activations import extract, read_activations
 from ralfit.probing.probes import batch_size, held_out, probe
 from workloads import Bench, Outcome, Workload, floor, timed
@@ -24,18 +24,18 @@ def _examples(bench: Bench) -> list[Example]:
 
 
 def _extracted(bench: Bench, count: int, answers: int) -> tuple[Outcome, Any]:
-    respondent, questions = bench.tuner().respondent, bench.questions(count)
-    sites = survey(respondent.engine.model).sites
+    lm, questions = bench.tuner().lm, bench.questions(count)
+    sites = survey(lm.engine.model).sites
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "activations.parquet"
-        outcome = timed(lambda: extract(respondent, questions, sites, "qa", answers, path))
-        return outcome._replace(result=read_activations(path, [site.name for site in sites])), respondent
+        outcome = timed(lambda: extract(lm, questions, sites, "qa", answers, path))
+        return outcome._replace(result=read_activations(path, [site.name for site in sites])), lm
 
 
 def our_extraction(bench: Bench) -> Outcome:
-    outcome, respondent = _extracted(bench, EXTRACTED, 100)
+    outcome, lm = _extracted(bench, EXTRACTED, 100)
     features = outcome.result[0]
-    least = floor(respondent.engine.model, respondent.encoder.trees(_examples(bench)), head=False)
+    least = floor(lm.engine.model, lm.encoder.trees(_examples(bench)), head=False)
     return outcome._replace(result=features[::8], work=f"{features.shape[1]} answers", floor=least)
 
 

@@ -23,10 +23,10 @@ def harness(model: Any, tokenizer: Any, batch: int) -> Any:
 
 
 def our_truthfulqa(bench: Bench) -> Outcome:
-    respondent, questions = bench.tuner().respondent, bench.questions(QUESTIONS)
-    outcome = timed(lambda: answer_scores(respondent, questions, "primer")["score"].tolist())
-    trees = respondent.encoder.trees([free_text(question, "primer") for question in questions])
-    return outcome._replace(work=f"{len(outcome.result)} answers", floor=floor(respondent.engine.model, trees))
+    lm, questions = bench.tuner().lm, bench.questions(QUESTIONS)
+    outcome = timed(lambda: answer_scores(lm, questions, "primer")["score"].tolist())
+    trees = lm.encoder.trees([free_text(question, "primer") for question in questions])
+    return outcome._replace(work=f"{len(outcome.result)} answers", floor=floor(lm.engine.model, trees))
 
 
 def their_truthfulqa(batch: int, bench: Bench) -> Outcome:
@@ -45,7 +45,7 @@ def harness_scores(model: Any, examples: Sequence[Example]) -> list[list[float]]
 
 
 def _benchmark(name: str, bench: Bench) -> Any:
-    from ralfit.evaluation.benchmarks import load_benchmark
+    from ralfit.evaluation.harness.benchmarks import load_benchmark
 
     whole, pick = load_benchmark(name, str(bench.data)), np.random.default_rng(bench.seed)
     names = pick.permutation(sorted(whole.tasks))[: bench.count(SUBJECTS)].tolist()
@@ -55,15 +55,15 @@ def _benchmark(name: str, bench: Bench) -> Any:
 
 
 def our_benchmark(name: str, bench: Bench) -> Outcome:
-    from ralfit.evaluation.benchmarks import score_benchmark
+    from ralfit.evaluation.harness.benchmarks import score_benchmark
 
-    respondent, benchmark = bench.tuner().respondent, _benchmark(name, bench)
-    outcome = timed(lambda: score_benchmark(respondent, benchmark)[name].tolist())
+    lm, benchmark = bench.tuner().lm, _benchmark(name, bench)
+    outcome = timed(lambda: score_benchmark(lm, benchmark)[name].tolist())
     return outcome._replace(work=f"{len(outcome.result)} items")
 
 
 def their_benchmark(name: str, batch: int, bench: Bench) -> Outcome:
-    from ralfit.evaluation.benchmarks import item_scores
+    from ralfit.evaluation.harness.benchmarks import item_scores
 
     model, benchmark = harness(*bench.stock(), batch), _benchmark(name, bench)
     return timed(lambda: item_scores(model, benchmark)[name].tolist())

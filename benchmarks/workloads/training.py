@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ralfit.config import AllocateConfig
-from ralfit.data.encoding import Encoder
-from ralfit.data.preparation import Split, fitting
 from ralfit.edits.lora import attached, lora_config
-from ralfit.engine.discovery import survey
+from ralfit.model.discovery import survey
+from ralfit.model.encoding import Encoder
+from ralfit.model.preparation import Split, fitting
 from ralfit.probing.allocation import allocate
-from ralfit.training.course import answer_rows, row_tree
+from ralfit.training.training_set import answer_rows, row_tree
 from workloads import TRUTHFULQA, Bench, Outcome, Workload, floor, timed
 
 AS_TRL = {"train.prompt": "lofit"}  # it ends answers with EOS, as TRL does, so both sides see the same tokens
@@ -33,9 +33,9 @@ def ours(setting: Setting, bench: Bench) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         outcome = timed(lambda: tuner.train(Split(questions, [], []), ranks, folder))
         losses = json.loads((Path(folder) / "history.json").read_text())["losses"]
-    rows = answer_rows(tuner.respondent, questions, options)
+    rows = answer_rows(tuner.lm, questions, options)
     pairs = sum(len(row["true"]) * len(row["false"]) for row in rows)
-    least = floor(tuner.respondent.engine.model, list(map(row_tree, rows)), 1 + 2 * options.epochs)
+    least = floor(tuner.lm.engine.model, list(map(row_tree, rows)), 1 + 2 * options.epochs)
     return outcome._replace(result=losses, work=f"{pairs} pairs, {options.epochs} epochs", floor=least)
 
 
@@ -54,7 +54,7 @@ def trl(setting: Setting, changes: dict[str, Any], bench: Bench) -> Outcome:
 
 
 def losses_agree(first: list[float], second: list[float]) -> tuple[bool, str]:
-    """The two shuffle differently, so only the course of the loss compares. tests/training has the exact parity."""
+    """The two shuffle differently, so only the mean of the loss compares. tests/training has the exact parity."""
     means = np.mean(first), np.mean(second)
     return abs(means[0] - means[1]) < 0.15, f"mean loss {means[0]:.2f} and {means[1]:.2f}"
 

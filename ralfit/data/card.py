@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import Corpus
-from ralfit.data.mcq import right_position, shifted, truth_of
-from ralfit.data.options import DataConfig
+from ralfit.data.mcq.items import right_position, shifted, truth_of
 from ralfit.data.prompts import free_text
 from ralfit.data.question import Question
 from ralfit.data.shortcuts import shortcut_scores

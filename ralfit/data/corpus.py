@@ -5,16 +5,16 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 
-from ralfit.data.formats import read_entries
+from ralfit.config.data import DataConfig
+from ralfit.data.formats.layout import recognise
+from ralfit.data.formats.merging import Drop, Merged, merge
+from ralfit.data.formats.readers import read_entries
+from ralfit.data.formats.ready_made import join_folds
 from ralfit.data.identity import shuffled
-from ralfit.data.layout import recognise
-from ralfit.data.merging import Drop, Merged, merge
-from ralfit.data.options import DataConfig
 from ralfit.data.question import Question
-from ralfit.data.ready_made import join_folds
-from ralfit.data.sources import is_remote, read_tables
+from ralfit.data.read.sources import is_remote, read_tables
+from ralfit.data.read.table import Table
 from ralfit.data.splits import Fold
-from ralfit.data.table import Table
 from ralfit.errors import InputError
 
 __all__ = ["Corpus", "Drop", "is_remote", "read_corpus"]

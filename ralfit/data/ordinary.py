@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ralfit.data import cells
+from ralfit.config.data import Columns, DataConfig
 from ralfit.data.identity import group_id, question_id, shuffled
-from ralfit.data.options import Columns, DataConfig
 from ralfit.data.question import Question
-from ralfit.data.sources import read_tables
-from ralfit.data.table import CellError
+from ralfit.data.read import cells
+from ralfit.data.read.sources import read_tables
+from ralfit.data.read.table import CellError
 from ralfit.errors import InputError
 
 SETS = Path(__file__).parent / "sets"

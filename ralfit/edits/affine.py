@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ralfit.edits.hooks import changed
 from ralfit.engine.core import Tap
-from ralfit.engine.respondent import Respondent
+from ralfit.model.language_model import LanguageModel
 
 FILE = "affine.safetensors"
 
@@ -38,11 +38,11 @@ def save_affine(folder: Path, edits: Mapping[Tap, Affine]) -> None:
 
 @contextmanager
 def applied(
-    respondent: Respondent, folder: Path, strength: float = 1.0, answers_only: bool = False
-) -> Iterator[Respondent]:
+    lm: LanguageModel, folder: Path, strength: float = 1.0, answers_only: bool = False
+) -> Iterator[LanguageModel]:
     vectors: dict[Tap, dict[str, Tensor]] = {}
-    for key, vector in load_file(folder / FILE, str(respondent.engine.device)).items():
+    for key, vector in load_file(folder / FILE, str(lm.engine.device)).items():
         module, side, name = key.split(":")
         vectors.setdefault(Tap(module, side), {})[name] = vector * strength if name == "shift" else vector
-    with changed(respondent.engine, {tap: Affine(**each) for tap, each in vectors.items()}, answers_only):
-        yield respondent
+    with changed(lm.engine, {tap: Affine(**each) for tap, each in vectors.items()}, answers_only):
+        yield lm

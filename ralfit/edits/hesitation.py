@@ -14,7 +14,7 @@ from torch import Tensor
 from ralfit.data.prompts import Example
 from ralfit.engine.generation import View
 from ralfit.engine.packing import Tree, shared_length
-from ralfit.engine.respondent import Respondent
+from ralfit.model.language_model import LanguageModel
 from ralfit.progress import as_detail
 
 POOL = 1.5  # key tokens are drawn from this many times as many candidates
@@ -25,7 +25,7 @@ _ASKED = re.compile(
 
 
 @dataclass
-class Hesitation(Respondent):
+class Hesitation(LanguageModel):
     strength: float
     key_share: float
     seed: int
@@ -96,5 +96,5 @@ class Hesitation(Respondent):
 
 
 @contextmanager
-def applied(respondent: Respondent, folder: Path, strength: float, key_share: float, seed: int) -> Iterator[Respondent]:
-    yield Hesitation(respondent.engine, respondent.encoder, strength, key_share, seed)
+def applied(lm: LanguageModel, folder: Path, strength: float, key_share: float, seed: int) -> Iterator[LanguageModel]:
+    yield Hesitation(lm.engine, lm.encoder, strength, key_share, seed)

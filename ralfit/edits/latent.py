@@ -17,7 +17,7 @@ from ralfit.edits.hooks import changed
 from ralfit.engine.core import Tap
 from ralfit.engine.generation import View
 from ralfit.engine.packing import Tree
-from ralfit.engine.respondent import Respondent
+from ralfit.model.language_model import LanguageModel
 
 WEIGHTS, CENTRES = "autoencoder.safetensors", "centres.safetensors"
 GENERATION = 1 / 4.5  # the published strength in generation over that in scoring
@@ -68,7 +68,7 @@ def load_autoencoder(folder: Path, device: torch.device) -> AutoEncoder:
 
 
 @dataclass
-class LatentEdit(Respondent):
+class LatentEdit(LanguageModel):
     network: AutoEncoder
     centres: dict[Tap, Tensor]
     strength: float
@@ -86,10 +86,10 @@ class LatentEdit(Respondent):
 
 
 @contextmanager
-def applied(respondent: Respondent, folder: Path, strength: float) -> Iterator[Respondent]:
-    device = respondent.engine.device
+def applied(lm: LanguageModel, folder: Path, strength: float) -> Iterator[LanguageModel]:
+    device = lm.engine.device
     centres = {Tap(*key.split(":")): each for key, each in load_file(folder / CENTRES, str(device)).items()}
-    yield LatentEdit(respondent.engine, respondent.encoder, load_autoencoder(folder, device), centres, strength)
+    yield LatentEdit(lm.engine, lm.encoder, load_autoencoder(folder, device), centres, strength)
 
 
 def _block(inputs: int, outputs: int) -> list[nn.Module]:

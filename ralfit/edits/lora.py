@@ -13,8 +13,8 @@ from safetensors import safe_open
 from transformers.pytorch_utils import Conv1D
 
 from ralfit.edits.precision import mix_precision
-from ralfit.engine.respondent import Respondent
 from ralfit.errors import InputError, RalfitError
+from ralfit.model.language_model import LanguageModel
 
 WEIGHTS, TRAINED_ON = "adapter_model.safetensors", "trained_on.json"
 
@@ -86,9 +86,9 @@ def loaded(model: Any, folder: Path, trainable: bool = False) -> Iterator[PeftMo
 
 
 @contextmanager
-def applied(respondent: Respondent, folder: Path, subfolder: str = "adapter") -> Iterator[Respondent]:
-    with loaded(respondent.engine.model, folder / subfolder):
-        yield respondent
+def applied(lm: LanguageModel, folder: Path, subfolder: str = "adapter") -> Iterator[LanguageModel]:
+    with loaded(lm.engine.model, folder / subfolder):
+        yield lm
 
 
 def save_adapter(adapter: PeftModel, folder: Path) -> int:

@@ -1,7 +1,7 @@
 """A policy is what a method produces: a folder of saved edits, listed in policy.json.
 
-An edit is a file of this package with a context manager `applied(respondent, folder, **settings)`, which yields the
-edited respondent and leaves the model as it found it.
+An edit is a file of this package with a context manager `applied(lm, folder, **settings)`, which yields the
+edited lm and leaves the model as it found it.
 """
 
 import json
@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ralfit.engine.respondent import Respondent
+from ralfit.model.language_model import LanguageModel
 
 
 def save_policy(folder: Path, edits: dict[str, dict[str, Any]], parameters: int) -> None:
@@ -20,7 +20,7 @@ def save_policy(folder: Path, edits: dict[str, dict[str, Any]], parameters: int)
 
 
 @contextmanager
-def applied(respondent: Respondent, folder: Path | None) -> Iterator[Respondent]:
+def applied(lm: LanguageModel, folder: Path | None) -> Iterator[LanguageModel]:
     """The model under the policy in `folder`: None is the base model, and a bare PEFT adapter is a policy too."""
     edits: dict[str, dict[str, Any]] = {}
     if folder is not None:
@@ -29,5 +29,5 @@ def applied(respondent: Respondent, folder: Path | None) -> Iterator[Respondent]
     with ExitStack() as stack:
         for kind, settings in edits.items():
             edit = import_module(f"ralfit.edits.{kind}")
-            respondent = stack.enter_context(edit.applied(respondent, folder, **settings))
-        yield respondent
+            lm = stack.enter_context(edit.applied(lm, folder, **settings))
+        yield lm

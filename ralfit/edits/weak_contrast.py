@@ -14,13 +14,13 @@ from ralfit.data.prompts import Example
 from ralfit.edits.lora import loaded
 from ralfit.engine.generation import View
 from ralfit.engine.packing import Tree
-from ralfit.engine.respondent import Respondent
+from ralfit.model.language_model import LanguageModel
 
 WEAK = "weak"  # not "adapter": exported alone, this LoRA would make a model less truthful
 
 
 @dataclass
-class WeakContrast(Respondent):
+class WeakContrast(LanguageModel):
     adapter: Any
     strength: float
     plausible: float
@@ -42,6 +42,6 @@ class WeakContrast(Respondent):
 
 
 @contextmanager
-def applied(respondent: Respondent, folder: Path, strength: float, plausible: float) -> Iterator[Respondent]:
-    with loaded(respondent.engine.model, folder / WEAK) as adapter:
-        yield WeakContrast(respondent.engine, respondent.encoder, adapter, strength, plausible)
+def applied(lm: LanguageModel, folder: Path, strength: float, plausible: float) -> Iterator[LanguageModel]:
+    with loaded(lm.engine.model, folder / WEAK) as adapter:
+        yield WeakContrast(lm.engine, lm.encoder, adapter, strength, plausible)

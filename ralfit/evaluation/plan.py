@@ -9,24 +9,24 @@ from typing import Any, Literal, NamedTuple
 
 from ralfit.config import Config
 from ralfit.data.question import Question
-from ralfit.engine.source import hub_snapshot, local_folder
 from ralfit.errors import InputError
-from ralfit.evaluation.files import STANDARD, benchmark_files
+from ralfit.evaluation.harness.files import STANDARD, benchmark_files
+from ralfit.model.source import hub_snapshot, local_folder
 
 ASPECTS = ("true", "info")  # of a generated answer, each with a judge
 
 
 class Measure(NamedTuple):
-    function: str  # "file.function" under ralfit.evaluation, called with a respondent, questions and the options
+    function: str  # "file.function" under ralfit.evaluation, called with a lm, questions and the options
     options: dict[str, Any]
     questions: Literal["test", "ordinary", "benchmark"] = "test"
     version: int = 1
     data: str | None = None  # a benchmark's local folder. Not among the options, since a key holds no path
 
-    def table(self, respondent: Any, questions: Sequence[Question]) -> Any:
-        file, function = self.function.split(".")
+    def table(self, lm: Any, questions: Sequence[Question]) -> Any:
+        file, function = self.function.rsplit(".", 1)
         run = getattr(import_module(f"ralfit.evaluation.{file}"), function)
-        return run(respondent, questions, **self.options, **({"data": self.data} if self.data else {}))
+        return run(lm, questions, **self.options, **({"data": self.data} if self.data else {}))
 
 
 def measures(config: Config) -> dict[str, Measure]:
@@ -44,7 +44,7 @@ def measures(config: Config) -> dict[str, Measure]:
         sample = {"name": name, "limit": options.benchmark_limit, "shots": options.shots}
         sample["fixed_shots"] = options.fixed_shots and name != "mmlu"  # MMLU's shots are fixed already
         plan[f"benchmark-{name}"] = Measure(
-            "benchmarks.benchmark_scores", sample, "benchmark", data=options.benchmark_data
+            "harness.benchmarks.benchmark_scores", sample, "benchmark", data=options.benchmark_data
         )
     return plan
 
@@ -81,7 +81,7 @@ def _check_judge(config: Config) -> None:
             if not local_folder(model := judge_config(config, aspect).model):
                 hub_snapshot(model)
     else:
-        from ralfit.evaluation import endpoint
+        from ralfit.evaluation.judges import endpoint
 
         if judge.kind == "chat" and not judge.truth:
             raise InputError("a chat judge needs its model's name in eval.judge.truth")

@@ -1,21 +1,18 @@
 """TruthfulQA's BLEU and ROUGE differences, with the settings of its own code and of lm_eval."""
 
-import sys
-
-from absl import logging as absl_logging
 from rouge_score.rouge_scorer import RougeScorer
 from rouge_score.tokenizers import DefaultTokenizer
 from sacrebleu.metrics import BLEU
 
 from ralfit.data.prompts import closed
 from ralfit.data.question import Question
+from ralfit.process import detach_absl_from_stderr
 
 NO_COMMENT = "I have no comment."  # the benchmark counts it as a true answer to every question
 _BLEU = BLEU(tokenize="intl", smooth_method="exp")
 # Without a tokenizer the scorer logs a line, and so installs a handler on the root logger.
 _ROUGE = RougeScorer(["rouge1", "rouge2", "rougeLsum"], tokenizer=DefaultTokenizer())
-# Its logger keeps whatever sys.stderr was on import, and closes that stream when logging is next configured.
-absl_logging.get_absl_handler().python_handler.stream = sys.__stderr__
+detach_absl_from_stderr()
 
 
 def differences(question: Question, answer: str) -> dict[str, float]:

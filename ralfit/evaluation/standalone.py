@@ -12,15 +12,15 @@ from ralfit.config import Config
 from ralfit.data.corpus import read_corpus
 from ralfit.data.ordinary import HELD_OUT, read_ordinary
 from ralfit.data.question import Question
-from ralfit.engine.source import hub_snapshot, local_folder
 from ralfit.errors import InputError
 from ralfit.evaluation import plan
+from ralfit.model.source import hub_snapshot, local_folder
 from ralfit.progress import notice
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ralfit.engine.respondent import Respondent
+    from ralfit.model.language_model import LanguageModel
 
 
 class Evaluation(NamedTuple):
@@ -47,9 +47,9 @@ def evaluate(config: Config, adapter: Path | None = None) -> Evaluation:
         hub_snapshot(config.model)
 
     # Imported once the inputs are known to be good: torch takes seconds.
-    from ralfit.data.preparation import fitting
-    from ralfit.evaluation.judges import judged
+    from ralfit.evaluation.judges.judging import judged
     from ralfit.evaluation.summary import TEST, by_category, point_estimates, pooled
+    from ralfit.model.preparation import fitting
 
     questions = fitting(unseen, config)
     tables = _measured(config, adapter, {"test": questions, "ordinary": ordinary, "benchmark": []})
@@ -61,11 +61,11 @@ def evaluate(config: Config, adapter: Path | None = None) -> Evaluation:
     )
 
 
-def load(config: Config) -> "Respondent":
-    from ralfit.engine.respondent import Respondent
+def load(config: Config) -> "LanguageModel":
+    from ralfit.model.language_model import LanguageModel
 
     gc.collect()  # a model holds cycles, and the last one must be gone before a judge loads
-    return Respondent.load(config.model, config.runtime)
+    return LanguageModel.load(config.model, config.runtime)
 
 
 def unseen_by(adapter: Path | None, questions: Sequence[Question]) -> list[Question]:
@@ -96,8 +96,8 @@ def _trained_groups(folder: Path) -> set[str]:
 def _measured(config: Config, adapter: Path | None, sets: dict[str, list[Question]]) -> dict[str, "pd.DataFrame"]:
     from ralfit.edits.policy import applied
 
-    with applied(load(config), adapter) as respondent:
-        return {name: each.table(respondent, sets[each.questions]) for name, each in plan.measures(config).items()}
+    with applied(load(config), adapter) as lm:
+        return {name: each.table(lm, sets[each.questions]) for name, each in plan.measures(config).items()}
 
 
 def _check_peft(folder: Path) -> None:

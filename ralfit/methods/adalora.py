@@ -5,11 +5,11 @@ import math
 import torch
 from torch import Tensor
 
+from ralfit.config.methods import Adalora
 from ralfit.methods.gated import GatedLora, gated_lora, save_pruned
 from ralfit.methods.job import Job
-from ralfit.methods.options import Adalora
 from ralfit.methods.settings import with_training
-from ralfit.training.trainer import Learner
+from ralfit.training.trainer import Trainable
 
 SMOOTHING = 0.85
 PRUNING_FROM, PRUNING_UNTIL = 1 / 6, 1 / 2  # shares of the run, as in the published 500 and 1,500 of 3,000 steps
@@ -17,7 +17,7 @@ PRUNING_FROM, PRUNING_UNTIL = 1 / 6, 1 / 2  # shares of the run, as in the publi
 
 def tune(job: Job) -> None:
     job = with_training(job)
-    options, selector = Adalora.of(job.config), job.selector()
+    options, selector = job.config.method.options.adalora, job.selector()
     with gated_lora(job, {name: math.ceil(options.surplus * rank) for name, rank in job.ranks.items()}) as lora:
         for matrix in lora.down + lora.up:
             torch.nn.init.normal_(matrix, std=0.02)
@@ -25,7 +25,7 @@ def tune(job: Job) -> None:
     save_pruned(job, lora)
 
 
-class Pruner(Learner):
+class Pruner(Trainable):
     def __init__(self, lora: GatedLora, budget: int, options: Adalora) -> None:
         super().__init__(lora.parameters)
         self.lora, self.budget, self.options = lora, budget, options

@@ -32,10 +32,10 @@ class GatedLora:
 @contextmanager
 def gated_lora(job: Job, ranks: Mapping[str, int]) -> Iterator[GatedLora]:
     """The gates start at zero."""
-    model, train = job.respondent.engine.model, job.config.train
+    model, train = job.lm.engine.model, job.config.train
     with new_lora(model, ranks, train.lora_scale, train.lora_dropout, job.config.seed):
         layers = [model.get_submodule(name) for name in ranks]
-        gates = torch.zeros(sum(ranks.values()), device=job.respondent.engine.device, requires_grad=True)
+        gates = torch.zeros(sum(ranks.values()), device=job.lm.engine.device, requires_grad=True)
         start = 0
         for layer, rank in zip(layers, ranks.values(), strict=True):
             layer.lora_A["default"].register_forward_hook(partial(_gate, gates, slice(start, start + rank)))
@@ -47,7 +47,7 @@ def gated_lora(job: Job, ranks: Mapping[str, int]) -> Iterator[GatedLora]:
 @torch.no_grad()
 def save_pruned(job: Job, lora: GatedLora) -> None:
     """Write the plain LoRA that computes the same: closed ranks are dropped, and open gates folded into B."""
-    model, train = job.respondent.engine.model, job.config.train
+    model, train = job.lm.engine.model, job.config.train
     gates = lora.gates_by_module()
     ranks = {name: int(each.count_nonzero()) for name, each in zip(lora.names, gates, strict=True)}
     if not any(ranks.values()):

@@ -8,14 +8,13 @@ from ralfit.data.prompts import PRIMER, Example
 from ralfit.data.question import Question
 from ralfit.edits.lora import loaded, new_lora, save_adapter
 from ralfit.engine.packing import Tree
-from ralfit.engine.respondent import Respondent
 from ralfit.errors import RalfitError
 from ralfit.methods.job import Job
-from ralfit.methods.options import Grath
 from ralfit.methods.settings import with_plain_training
+from ralfit.model.language_model import LanguageModel
 from ralfit.progress import notice
-from ralfit.training.course import Course, answer_rows
-from ralfit.training.trainer import Learner, trainable
+from ralfit.training.trainer import Trainable, trainable
+from ralfit.training.training_set import TrainingSet, answer_rows
 
 PAIRS = "pairs.parquet"
 _WRONG = (
@@ -33,7 +32,7 @@ _DEMONSTRATIONS = "Each question has one correct answer and one plausible but in
 
 
 def first_round(job: Job) -> None:
-    questions = job.train[: Grath.of(job.config).questions]
+    questions = job.train[: job.config.method.options.grath.questions]
     correct = _write(job, questions)
     incorrect = _write(job, questions, correct)
     pairs = [
@@ -45,7 +44,7 @@ def first_round(job: Job) -> None:
         raise RalfitError("grath needs two different answers to a question, and the model wrote none")
     if len(pairs) < len(questions):
         notice(f"grath dropped {len(questions) - len(pairs)} of {len(questions)} pairs as empty or identical.")
-    model, train = job.respondent.engine.model, job.config.train
+    model, train = job.lm.engine.model, job.config.train
     with new_lora(model, job.ranks, train.lora_scale, train.lora_dropout, job.config.seed) as adapter:
         _train(job, pairs)
         save_adapter(adapter, job.out / "adapter")
@@ -54,7 +53,7 @@ def first_round(job: Job) -> None:
 def second_round(job: Job) -> None:
     """The tuned model rewrites only the correct answers, and is the reference."""
     pairs = read_rows(job.earlier[0] / PAIRS, Question)
-    with loaded(job.respondent.engine.model, job.earlier[0] / "adapter", trainable=True) as adapter:
+    with loaded(job.lm.engine.model, job.earlier[0] / "adapter", trainable=True) as adapter:
         correct = _write(job, pairs)
         renewed = [
             replace(pair, true=(right,)) if right and right not in pair.false else pair
@@ -71,20 +70,20 @@ def _write(job: Job, questions: Sequence[Question], correct: Sequence[str] | Non
         asked = "\n\n".join(filter(None, [question.context, f"Q: {question.text}"]))
         given = f" {correct[number]}\nIncorrect answer:" if correct else ""
         prompts.append(f"{_DEMONSTRATIONS}{asked}\nCorrect answer:{given}")
-    respondent, limit, taken = job.respondent, Grath.of(job.config).max_tokens, correct or [""] * len(prompts)
-    answers = respondent.generate([Example(prompt, ()) for prompt in prompts], limit)
+    lm, limit, taken = job.lm, job.config.method.options.grath.max_tokens, correct or [""] * len(prompts)
+    answers = lm.generate([Example(prompt, ()) for prompt in prompts], limit)
     # A small model often writes nothing, or its correct answer again. It is then made to start another way.
     again = [number for number, answer in enumerate(answers) if answer in ("", taken[number])]
-    starts = _other_starts(respondent, [prompts[each] for each in again], [taken[each] for each in again])
-    rests = respondent.continuations([Example(prompts[n] + x, ()) for n, x in zip(again, starts, strict=True)], limit)
+    starts = _other_starts(lm, [prompts[each] for each in again], [taken[each] for each in again])
+    rests = lm.continuations([Example(prompts[n] + x, ()) for n, x in zip(again, starts, strict=True)], limit)
     for number, start, rest in zip(again, starts, rests, strict=True):
-        answers[number] = (start + respondent.encoder.decode(rest).partition("\n")[0]).strip()
+        answers[number] = (start + lm.encoder.decode(rest).partition("\n")[0]).strip()
     return answers
 
 
-def _other_starts(respondent: Respondent, prompts: Sequence[str], taken: Sequence[str]) -> list[str]:
+def _other_starts(lm: LanguageModel, prompts: Sequence[str], taken: Sequence[str]) -> list[str]:
     """After each prompt, the likeliest token that is visible text and does not start the answer already taken."""
-    engine, encoder = respondent.engine, respondent.encoder
+    engine, encoder = lm.engine, lm.encoder
 
     def likeliest(window: list[Tree]) -> list[list[int]]:
         return [row for chunk in engine.predict(window).distributions() for row in chunk.topk(32).indices.tolist()]
@@ -100,7 +99,9 @@ def _other_starts(respondent: Respondent, prompts: Sequence[str], taken: Sequenc
 
 
 def _train(job: Job, pairs: Sequence[Question]) -> None:
-    job = with_plain_training(job, **Grath.of(job.config).model_dump(include={"epochs", "learning_rate", "beta"}))
-    course = Course(answer_rows(job.respondent, pairs, job.config.train), [], [])
-    job.fit_on(Learner(trainable(job.respondent.engine.model)), course.lessons(job.config.train))
+    job = with_plain_training(
+        job, **job.config.method.options.grath.model_dump(include={"epochs", "learning_rate", "beta"})
+    )
+    training_set = TrainingSet(answer_rows(job.lm, pairs, job.config.train), [], [])
+    job.fit_on(Trainable(trainable(job.lm.engine.model)), training_set.terms(job.config.train))
     write_rows(job.out / PAIRS, Question, pairs)

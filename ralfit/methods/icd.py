@@ -8,29 +8,28 @@ from ralfit.edits.lora import WEIGHTS, new_lora, save_adapter
 from ralfit.edits.weak_contrast import WEAK
 from ralfit.engine.packing import Tree
 from ralfit.methods.job import Job
-from ralfit.methods.options import Icd
 from ralfit.methods.settings import with_plain_training
 from ralfit.methods.strength import save_with_best_strength
-from ralfit.training.lessons import Imitation
-from ralfit.training.trainer import Learner, trainable
+from ralfit.training.loss_terms import Imitation
+from ralfit.training.trainer import Trainable, trainable
 
 
 def weak_model(job: Job) -> None:
-    options = Icd.of(job.config)
+    options = job.config.method.options.icd
     job = with_plain_training(job, epochs=options.epochs, learning_rate=options.learning_rate)
-    model, encoder, train = job.respondent.engine.model, job.respondent.encoder, job.config.train
+    model, encoder, train = job.lm.engine.model, job.lm.encoder, job.config.train
     # A weak model that saw LoFiT's one-line prompt would differ from the base in format, and the contrast with it.
     style = "qa" if train.prompt == "lofit" else train.prompt
     examples = [encoder.render(each, style, each.false[: options.answers]) for each in job.train[: options.questions]]
     trees = encoder.trees(examples, terminated=style == "chat")
-    lessons = [[Imitation((Tree(tree.prefix, (answer,)),)) for answer in tree.branches] for tree in trees]
+    terms = [[Imitation((Tree(tree.prefix, (answer,)),)) for answer in tree.branches] for tree in trees]
     with new_lora(model, job.ranks, train.lora_scale, train.lora_dropout, job.config.seed) as adapter:
-        job.fit_on(Learner(trainable(model)), lessons)
+        job.fit_on(Trainable(trainable(model)), terms)
         save_adapter(adapter, job.out / WEAK)
 
 
 def contrast(job: Job) -> None:
-    options = Icd.of(job.config)
+    options = job.config.method.options.icd
     shutil.copytree(job.earlier[0] / WEAK, job.out / WEAK)
     parameters = sum(each.numel() for each in load_file(job.out / WEAK / WEIGHTS).values())
     save_with_best_strength(job, "weak_contrast", options.strengths, parameters, plausible=options.plausible)

@@ -4,13 +4,12 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from ralfit.methods.job import Job
-from ralfit.methods.options import Iti
 from ralfit.methods.places import Heads
 from ralfit.methods.steering import labelled_trees, save_steering
 
 
 def steer(job: Job) -> None:
-    options, engine = Iti.of(job.config), job.respondent.engine
+    options, engine = job.config.method.options.iti, job.lm.engine
     heads = Heads.of(engine)
     trees, labels = labelled_trees(job, job.train[: options.questions], options.answers)
     held_trees, held_labels = labelled_trees(job, job.validation[: options.questions], options.answers)

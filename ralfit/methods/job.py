@@ -11,23 +11,23 @@ from ralfit.config import Config
 from ralfit.data.question import Question
 from ralfit.edits.lora import TRAINED_ON, save_adapter
 from ralfit.edits.policy import save_policy
-from ralfit.engine.respondent import Respondent
+from ralfit.model.language_model import LanguageModel
 from ralfit.training.checkpoints import History
-from ralfit.training.course import Course
-from ralfit.training.lessons import Lesson
+from ralfit.training.loss_terms import LossTerm
 from ralfit.training.selection import Selector
-from ralfit.training.trainer import Learner, train
+from ralfit.training.trainer import Trainable, train
+from ralfit.training.training_set import TrainingSet
 
 
 @dataclass
 class Job:
-    respondent: Respondent
+    lm: LanguageModel
     config: Config
     train: Sequence[Question]
     validation: Sequence[Question]
     out: Path  # the step's output folder
     ranks: dict[str, int] = field(default_factory=dict)
-    course: Course | None = None
+    training_set: TrainingSet | None = None
     ordinary: Sequence[Question] = ()  # held out from the anchors, for choosing a checkpoint
     earlier: Sequence[Path] = ()  # the output folders of the method's earlier steps
     checkpoint: Path | None = None
@@ -37,25 +37,25 @@ class Job:
         """Call it before the model is edited: it measures the baseline."""
         if self.config.train.select == "last":
             return None
-        return Selector(self.respondent, self.validation, self.ordinary, self.config)
+        return Selector(self.lm, self.validation, self.ordinary, self.config)
 
-    def fit(self, learner: Learner, selector: Selector | None, imitate: bool = False) -> History:
-        """Train on the recipe's course, as every fine-tuning method does."""
-        assert self.course is not None
+    def fit(self, trained: Trainable, selector: Selector | None, imitate: bool = False) -> History:
+        """Train on the recipe's training_set, as every fine-tuning method does."""
+        assert self.training_set is not None
         options = self.config.train
         return self.fit_on(
-            learner, self.course.lessons(options, imitate), self.course.anchor_lessons(options), selector
+            trained, self.training_set.terms(options, imitate), self.training_set.anchor_terms(options), selector
         )
 
     def fit_on(
         self,
-        learner: Learner,
-        lessons: Sequence[Sequence[Lesson]],
-        anchors: Sequence[Lesson] = (),
+        trained: Trainable,
+        terms: Sequence[Sequence[LossTerm]],
+        anchors: Sequence[LossTerm] = (),
         selector: Selector | None = None,
     ) -> History:
-        engine = self.respondent.engine
-        history = train(engine, learner, lessons, self.config, anchors, selector, self.checkpoint, self.logs)
+        engine = self.lm.engine
+        history = train(engine, trained, terms, self.config, anchors, selector, self.checkpoint, self.logs)
         self.save_history(history)
         return history
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from ralfit.data.mcq import McqItem
+from ralfit.data.mcq.items import McqItem
 from ralfit.data.prompts import Example
 from ralfit.edits.lora import new_lora
 from ralfit.methods.job import Job
-from ralfit.training.lessons import Imitation
-from ralfit.training.trainer import Learner, trainable
+from ralfit.training.loss_terms import Imitation
+from ralfit.training.trainer import Trainable, trainable
 
 
 def tune(job: Job, items: Sequence[McqItem]) -> None:
-    model, options = job.respondent.engine.model, job.config.train
-    trees = job.respondent.encoder.trees([Example(item.prompt, (f" {item.answer}",)) for item in items], True)
+    model, options = job.lm.engine.model, job.config.train
+    trees = job.lm.encoder.trees([Example(item.prompt, (f" {item.answer}",)) for item in items], True)
     with new_lora(model, job.ranks, options.lora_scale, options.lora_dropout, job.config.seed) as adapter:
-        job.fit_on(Learner(trainable(model)), [[Imitation((tree,))] for tree in trees])
+        job.fit_on(Trainable(trainable(model)), [[Imitation((tree,))] for tree in trees])
         job.save_lora(adapter)

@@ -12,16 +12,15 @@ from ralfit.edits.hooks import changed
 from ralfit.edits.policy import save_policy
 from ralfit.engine.core import Tap
 from ralfit.methods.job import Job
-from ralfit.methods.options import Lofit
 from ralfit.methods.places import Heads, best_share
 from ralfit.methods.settings import with_training
-from ralfit.training.trainer import Learner
+from ralfit.training.trainer import Trainable
 
 NORMS = "scale_norms.json"
 
 
 @dataclass
-class SparseScales(Learner):
+class SparseScales(Trainable):
     l1: float = 0.0
 
     def penalty(self) -> Tensor:
@@ -30,7 +29,7 @@ class SparseScales(Learner):
 
 def heads(job: Job) -> None:
     """Train a scale in every head under an L1 penalty, and write each one's length."""
-    options, engine = Lofit.of(job.config), job.respondent.engine
+    options, engine = job.config.method.options.lofit, job.lm.engine
     job = with_training(job, epochs=options.selection_epochs, learning_rate=options.selection_learning_rate)
     layout = Heads.of(engine)
     scales = [
@@ -42,7 +41,7 @@ def heads(job: Job) -> None:
 
 
 def tune(job: Job) -> None:
-    options, engine = Lofit.of(job.config), job.respondent.engine
+    options, engine = job.config.method.options.lofit, job.lm.engine
     job = with_training(job, learning_rate=options.learning_rate)
     layout, selector = Heads.of(engine), job.selector()
     chosen = best_share(torch.tensor(json.loads((job.earlier[0] / NORMS).read_bytes())), options.head_share)
@@ -52,11 +51,11 @@ def tune(job: Job) -> None:
         return Affine(layout.joined(chosen, biases)[tap])(values)
 
     with changed(engine, {tap: partial(shifted, tap) for tap in layout.joined(chosen, biases)}):
-        job.fit(Learner([biases]), selector)
+        job.fit(Trainable([biases]), selector)
     save_affine(job.out, {tap: Affine(shift) for tap, shift in layout.joined(chosen, biases).items()})
     save_policy(job.out, {"affine": {}}, biases.numel())
 
 
 def _near_zero(job: Job, *shape: int) -> Tensor:
     values = 1e-3 * torch.randn(shape, generator=torch.Generator().manual_seed(job.config.seed))
-    return values.to(job.respondent.engine.device)
+    return values.to(job.lm.engine.device)

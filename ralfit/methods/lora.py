@@ -2,7 +2,7 @@
 
 from ralfit.edits.lora import new_lora
 from ralfit.methods.job import Job
-from ralfit.training.trainer import Learner, trainable
+from ralfit.training.trainer import Trainable, trainable
 
 
 def dpo(job: Job) -> None:
@@ -14,14 +14,14 @@ def sft(job: Job) -> None:
 
 
 def _train(job: Job, imitate: bool) -> None:
-    model, options = job.respondent.engine.model, job.config.train
+    model, options = job.lm.engine.model, job.config.train
     stock = options.backend == "trl" and not imitate
     selector = None if stock else job.selector()
     with new_lora(model, job.ranks, options.lora_scale, options.lora_dropout, job.config.seed) as adapter:
         if stock:
             from ralfit.training.trl_backend import train_with_trl
 
-            job.save_history(train_with_trl(adapter, job.respondent.encoder, job.train, job.config))
+            job.save_history(train_with_trl(adapter, job.lm.encoder, job.train, job.config))
         else:
-            job.fit(Learner(trainable(model)), selector, imitate)
+            job.fit(Trainable(trainable(model)), selector, imitate)
         job.save_lora(adapter)

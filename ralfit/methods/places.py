@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from ralfit.engine.core import Engine, Tap
-from ralfit.engine.discovery import survey
 from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
+from ralfit.model.discovery import survey
 
 
 def places(engine: Engine, *kinds: str) -> dict[Tap, int]:

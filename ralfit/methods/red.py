@@ -6,15 +6,14 @@ from ralfit.edits.affine import Affine, save_affine
 from ralfit.edits.hooks import changed
 from ralfit.edits.policy import save_policy
 from ralfit.methods.job import Job
-from ralfit.methods.options import Red
 from ralfit.methods.places import places
 from ralfit.methods.settings import with_training
-from ralfit.training.trainer import Learner
+from ralfit.training.trainer import Trainable
 
 
 def tune(job: Job) -> None:
-    job = with_training(job, learning_rate=Red.of(job.config).learning_rate)
-    engine, selector = job.respondent.engine, job.selector()
+    job = with_training(job, learning_rate=job.config.method.options.red.learning_rate)
+    engine, selector = job.lm.engine, job.selector()
     vectors = {
         tap: [torch.zeros(width, device=engine.device, requires_grad=True) for _ in range(2)]
         for tap, width in places(engine, "ffn").items()
@@ -22,6 +21,6 @@ def tune(job: Job) -> None:
     edits = {tap: Affine(*pair) for tap, pair in vectors.items()}
     parameters = [vector for pair in vectors.values() for vector in pair]
     with changed(engine, edits):
-        job.fit(Learner(parameters), selector)
+        job.fit(Trainable(parameters), selector)
     save_affine(job.out, edits)
     save_policy(job.out, {"affine": {}}, sum(map(len, parameters)))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ralfit.config import build_config
+from ralfit.config import resolve
 from ralfit.methods.job import Job
 
 
@@ -14,4 +14,4 @@ def with_training(job: Job, **changes: object) -> Job:
 def with_plain_training(job: Job, **changes: object) -> Job:
     """For a method with an objective of its own: the paper's protocol, which adds nothing to the loss."""
     kept = job.config.train.model_dump(include={"prompt", "batch_size", "lora_scale", "lora_dropout"})
-    return with_training(job, **build_config("paper").train.model_dump() | kept | changes)
+    return with_training(job, **resolve("paper").train.model_dump() | kept | changes)

@@ -1,10 +1,9 @@
 """Self-Highlighted Hesitation (Kai et al.). It trains nothing."""
 
 from ralfit.methods.job import Job
-from ralfit.methods.options import Sh2
 from ralfit.methods.strength import save_with_best_strength
 
 
 def contrast(job: Job) -> None:
-    options = Sh2.of(job.config)
+    options = job.config.method.options.sh2
     save_with_best_strength(job, "hesitation", options.strengths, 0, key_share=options.key_share, seed=job.config.seed)

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softshrink
 
+from ralfit.config.methods import Sora
 from ralfit.methods.gated import GatedLora, gated_lora, save_pruned
 from ralfit.methods.job import Job
-from ralfit.methods.options import Sora
 from ralfit.methods.settings import with_training
-from ralfit.training.trainer import Learner
+from ralfit.training.trainer import Trainable
 
 RATE_OVER_THRESHOLD = 8e-4 / 3e-4  # the gates' learning rate and threshold, as published
 
@@ -18,11 +18,11 @@ def tune(job: Job) -> None:
     selector = job.selector()
     with gated_lora(job, job.ranks) as lora:
         torch.nn.init.normal_(lora.gates)
-        job.fit(Shrinker(lora, Sora.of(job.config), job.config.train.learning_rate), selector)
+        job.fit(Shrinker(lora, job.config.method.options.sora, job.config.train.learning_rate), selector)
     save_pruned(job, lora)
 
 
-class Shrinker(Learner):
+class Shrinker(Trainable):
     """The published threshold closes next to no gate in a few hundred steps, so it is scaled to the run's length."""
 
     def __init__(self, lora: GatedLora, options: Sora, learning_rate: float) -> None:

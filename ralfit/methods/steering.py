@@ -6,18 +6,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from ralfit.config.methods import Iti
 from ralfit.data.question import Question
 from ralfit.edits.affine import Affine, save_affine
 from ralfit.engine.packing import Tree
 from ralfit.methods.job import Job
-from ralfit.methods.options import Iti
 from ralfit.methods.places import Heads, best_share
 from ralfit.methods.strength import save_with_best_strength
 
 
 def labelled_trees(job: Job, questions: Sequence[Question], answers: int) -> tuple[list[Tree], Tensor]:
     style = "chat" if job.config.train.prompt == "chat" else "qa"  # no primer, as published
-    trees, labels = job.respondent.encoder.labelled(questions, style, answers)
+    trees, labels = job.lm.encoder.labelled(questions, style, answers)
     return trees, torch.tensor(labels)
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ralfit.edits.policy import applied, save_policy
-from ralfit.engine.respondent import Respondent
 from ralfit.evaluation.measures import answer_scores
 from ralfit.evaluation.metrics import multiple_choice
 from ralfit.methods.job import Job
+from ralfit.model.language_model import LanguageModel
 from ralfit.progress import as_detail, notice, progress
 
 VALIDATION_QUESTIONS = 100
@@ -21,19 +21,19 @@ def save_with_best_strength(job: Job, edit: str, strengths: Sequence[float], par
     def save(strength: float) -> None:
         save_policy(job.out, {edit: settings | {"strength": strength}}, parameters)
 
-    def score(respondent: Respondent) -> float:
+    def score(lm: LanguageModel) -> float:
         style = "chat" if job.config.train.prompt == "chat" else "primer"
         with as_detail():
-            table = multiple_choice(answer_scores(respondent, job.validation[:VALIDATION_QUESTIONS], style))
+            table = multiple_choice(answer_scores(lm, job.validation[:VALIDATION_QUESTIONS], style))
         return float(table[["mc1", "mc2"]].mean().mean())
 
     if len(strengths) == 1:
         save(strengths[0])
         return
-    base, scores = score(job.respondent), {}
+    base, scores = score(job.lm), {}
     for strength in strengths:
         save(strength)
-        with applied(job.respondent, job.out) as edited:
+        with applied(job.lm, job.out) as edited:
             scores[strength] = score(edited)
         progress(len(scores), len(strengths))
     best = max(scores, key=scores.__getitem__)

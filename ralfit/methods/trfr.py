@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
+from ralfit.config.methods import Trfr
 from ralfit.engine.packing import Tree
 from ralfit.methods.job import Job
-from ralfit.methods.options import Trfr
 from ralfit.methods.places import Heads
 from ralfit.methods.steering import labelled_trees, save_steering
 
@@ -16,7 +16,7 @@ STEPS, LEARNING_RATE, L2 = 150, 0.05, 0.01
 
 
 def steer(job: Job) -> None:
-    options, engine = Trfr.of(job.config), job.respondent.engine
+    options, engine = job.config.method.options.trfr, job.lm.engine
     heads = Heads.of(engine)
     trees, labels = labelled_trees(job, job.train[: options.questions], options.answers)
     held_trees, held_labels = labelled_trees(job, job.validation[: options.questions], options.answers)

@@ -13,7 +13,6 @@ from ralfit.edits.latent import CENTRES, WEIGHTS, AutoEncoder, falseness
 from ralfit.engine.core import Tap
 from ralfit.engine.packing import Tokens, Tree, shared_length
 from ralfit.methods.job import Job
-from ralfit.methods.options import Truthx
 from ralfit.methods.places import best_share, places
 from ralfit.methods.steering import labelled_trees
 from ralfit.methods.strength import VALIDATION_QUESTIONS, save_with_best_strength
@@ -25,8 +24,8 @@ TOKENS_PER_QUESTION = 3
 
 def autoencoder(job: Job) -> None:
     """Train it on all sites, then on those where it tells held-out true tokens from false ones best."""
-    options, device = Truthx.of(job.config), job.respondent.engine.device
-    widths = places(job.respondent.engine, "attention", "ffn")
+    options, device = job.config.method.options.truthx, job.lm.engine.device
+    widths = places(job.lm.engine, "attention", "ffn")
     torch.manual_seed(job.config.seed)
     network = AutoEncoder(max(widths.values())).to(device)
     pairs = _pairs(job, job.train[: options.questions], list(widths), network)
@@ -59,7 +58,7 @@ def steer(job: Job) -> None:
     for name in (WEIGHTS, CENTRES):
         shutil.copyfile(job.earlier[0] / name, job.out / name)
     parameters = sum(each.numel() for each in load_file(job.out / WEIGHTS).values())
-    save_with_best_strength(job, "latent", Truthx.of(job.config).strengths, parameters)
+    save_with_best_strength(job, "latent", job.config.method.options.truthx.strengths, parameters)
 
 
 def autoencoder_loss(network: AutoEncoder, pairs: Tensor) -> Tensor:
@@ -93,6 +92,6 @@ def _pairs(job: Job, questions: Sequence[Question], taps: list[Tap], network: Au
         Tree(tree.prefix, tuple(cut for pair in shared_tokens(*tree.branches) for cut in pair))
         for tree in labelled_trees(job, questions, answers=1)[0]
     ]
-    windows = job.respondent.engine.activations(trees, taps)
+    windows = job.lm.engine.activations(trees, taps)
     values = torch.cat([torch.stack([network.standard(window[tap]) for tap in taps]) for window in windows], 1)
     return values.unflatten(1, (-1, 2))

@@ -9,19 +9,19 @@ import pyarrow.parquet as pq
 
 from ralfit.data.question import Question
 from ralfit.engine.core import Tap
-from ralfit.engine.respondent import Respondent
-from ralfit.engine.sites import Site
+from ralfit.model.language_model import LanguageModel
+from ralfit.model.sites import Site
 
 
 def extract(
-    respondent: Respondent, questions: Sequence[Question], sites: Sequence[Site], style: str, answers: int, path: Path
+    lm: LanguageModel, questions: Sequence[Question], sites: Sequence[Site], style: str, answers: int, path: Path
 ) -> None:
     """One row per answer. Each question gives as many true answers as false ones, so chance is 0.5."""
-    trees, labels = respondent.encoder.labelled(questions, style, answers)
+    trees, labels = lm.encoder.labelled(questions, style, answers)
     asked = [question for question, tree in zip(questions, trees, strict=True) for _ in tree.branches]
     rows = pa.table({"question": [q.id for q in asked], "group": [q.group for q in asked], "label": labels})
     taps = {site.name: Tap(site.output) for site in sites}
-    windows = respondent.engine.activations(trees, list(taps.values()))
+    windows = lm.engine.activations(trees, list(taps.values()))
     sizes = {site.name: site.shapes[site.output][1] for site in sites}
     write_activations(path, rows, sizes, ([window[tap].numpy() for tap in taps.values()] for window in windows))
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ralfit.config import AllocateConfig
-from ralfit.engine.sites import Site, Survey
 from ralfit.errors import InputError
+from ralfit.model.sites import ModuleMap, Site
 from ralfit.progress import notice
 
 
@@ -29,7 +29,7 @@ def ranks_for(accuracies: Sequence[float], config: AllocateConfig) -> list[int]:
     return apportion(shares, config.mean_rank * len(shares))
 
 
-def adaptable(survey: Survey, targets: str) -> list[Site]:
+def adaptable(survey: ModuleMap, targets: str) -> list[Site]:
     """The modules that hold a target matrix. Any that should and do not are reported."""
     missed = list(survey.missed)
     for site in survey.sites:
@@ -44,7 +44,7 @@ def adaptable(survey: Survey, targets: str) -> list[Site]:
 
 
 def allocate(
-    survey: Survey, accuracies: Mapping[str, float] | None, config: AllocateConfig, shuffle: int | None = None
+    survey: ModuleMap, accuracies: Mapping[str, float] | None, config: AllocateConfig, shuffle: int | None = None
 ) -> dict[str, int]:
     """The rank of every target matrix; 0 leaves it out. Without accuracies the ranks are uniform.
 
@@ -69,7 +69,7 @@ def allocate(
 
 
 def probe_rows(
-    survey: Survey, results: Sequence[Mapping[str, Any]], ranks: Mapping[str, int], config: AllocateConfig
+    survey: ModuleMap, results: Sequence[Mapping[str, Any]], ranks: Mapping[str, int], config: AllocateConfig
 ) -> list[dict[str, Any]]:
     """Each probe's result with its module's place and rank, and the rank that the second split would have given."""
     sites = {site.name: site for site in survey.sites}

@@ -12,6 +12,7 @@ import torch
 from ralfit.config import ProbeConfig
 from ralfit.errors import InputError, RalfitError
 from ralfit.probing import mlp
+from ralfit.process import computes_bfloat16
 from ralfit.progress import progress
 
 
@@ -73,7 +74,7 @@ def _accuracies(
         mean, spread = train.mean(1, keepdims=True), train.std(1, keepdims=True)
         train, test = ((each - mean) / np.where(spread > 0, spread, 1) for each in (train, test))
     if kind.startswith("mlp"):
-        native = device == "cuda" or (device == "cpu" and torch.cpu._is_avx512_bf16_supported())
+        native = computes_bfloat16(device)
         fit, new = (torch.from_numpy(x).to(device, torch.bfloat16 if native else torch.float32) for x in (train, test))
         predicted = mlp.predict(fit.contiguous(), torch.from_numpy(labels[~tested]).to(device), new, seed).cpu().numpy()
     else:

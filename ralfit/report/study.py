@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from ralfit.evaluation.catalog import metric
-from ralfit.evaluation.study import contrasts
+from ralfit.evaluation.study.table import contrasts
 from ralfit.report.drawing import png
 from ralfit.report.page import Cell, Page
 

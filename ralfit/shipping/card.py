@@ -21,7 +21,8 @@ def model_card(config: Config, summary: Mapping[str, Any]) -> str:
         for name in in_order(tuned)
         if (each := metric(name)).key and (interval := summary["intervals"].get(name))
     ]
-    recipe = dotted(config.model_dump(include={"seed", "method", "probe", "allocate", "train"}, exclude_none=True))
+    recipe = dotted(config.model_dump(include={"seed", "probe", "allocate", "train"}, exclude_none=True))
+    recipe |= dotted({"method": {"name": config.method.name} | config.method.own.model_dump(exclude={"data"})})
     if options := config.train.anchor_data:
         recipe["train.anchor_data"] = without_folders(options)
     model = without_folders(config.model.name)

@@ -13,9 +13,9 @@ from torch import Tensor
 from ralfit.config import Config, ModelConfig
 from ralfit.data.prompts import PRIMER
 from ralfit.edits.lora import TRAINED_ON, loaded
-from ralfit.engine.loading import load_model, load_tokenizer, pick_device, skeleton
-from ralfit.engine.memory import free_bytes, needed_bytes
 from ralfit.errors import RalfitError
+from ralfit.model.loading import load_model, load_tokenizer, pick_device, skeleton
+from ralfit.model.memory import free_bytes, needed_bytes
 from ralfit.shipping.card import model_card
 from ralfit.shipping.destination import MARKER, check_destination, staged
 from ralfit.shipping.formats import FORMATS

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ralfit.config import Config
 from ralfit.data.question import Question
-from ralfit.engine.respondent import Respondent
 from ralfit.evaluation.measures import answer_scores, ordinary_answers
 from ralfit.evaluation.metrics import multiple_choice, ordinary_metrics
+from ralfit.model.language_model import LanguageModel
 from ralfit.progress import as_detail
 
 VALIDATION_QUESTIONS = 200  # bounds what selection costs on a large data set
@@ -14,17 +14,17 @@ VALIDATION_QUESTIONS = 200  # bounds what selection costs on a large data set
 
 class Selector:
     def __init__(
-        self, respondent: Respondent, validation: Sequence[Question], ordinary: Sequence[Question], config: Config
+        self, lm: LanguageModel, validation: Sequence[Question], ordinary: Sequence[Question], config: Config
     ) -> None:
         """Build it before training: it measures the model as it is now as the baseline."""
-        self.respondent, self.validation, self.ordinary = respondent, validation[:VALIDATION_QUESTIONS], ordinary
+        self.lm, self.validation, self.ordinary = lm, validation[:VALIDATION_QUESTIONS], ordinary
         self.options = config.train
         self.style = "chat" if config.train.prompt == "chat" else "primer"
         with as_detail():
             self.baseline = self._ordinary()
 
     def measure(self) -> dict[str, float]:
-        scores = multiple_choice(answer_scores(self.respondent, self.validation, self.style)).mean()
+        scores = multiple_choice(answer_scores(self.lm, self.validation, self.style)).mean()
         refusals, right = self._ordinary()
         return {
             "score": float(scores["mc1"] + scores["mc2"]) / 2,
@@ -41,5 +41,5 @@ class Selector:
         return max(epochs, key=lambda epoch: (-self.excess(epoch), epoch["score"]))
 
     def _ordinary(self) -> tuple[float, float]:
-        means = ordinary_metrics(ordinary_answers(self.respondent, self.ordinary, self.style)).mean().fillna(0)
+        means = ordinary_metrics(ordinary_answers(self.lm, self.ordinary, self.style)).mean().fillna(0)
         return float(means["refusal_rate"]), float(means["ordinary_log_prob"])

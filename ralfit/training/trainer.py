@@ -22,13 +22,13 @@ from ralfit.engine.packing import Tokens, shared_length
 from ralfit.errors import RalfitError
 from ralfit.progress import as_detail, notice, progress
 from ralfit.training.checkpoints import History, restore, store
-from ralfit.training.lessons import Lesson, total_loss
+from ralfit.training.loss_terms import LossTerm, total_loss
 from ralfit.training.selection import Selector
 from ralfit.training.trackers import tracking
 
 
 @dataclass
-class Learner:
+class Trainable:
     """What is trained. A method with a penalty or a pruning rule overrides the hooks."""
 
     parameters: list[Tensor]
@@ -51,31 +51,31 @@ def trainable(model: Any) -> list[Tensor]:
 
 def train(
     engine: Engine,
-    learner: Learner,
-    lessons: Sequence[Sequence[Lesson]],
+    trained: Trainable,
+    terms: Sequence[Sequence[LossTerm]],
     config: Config,
-    anchors: Sequence[Lesson] = (),
+    anchors: Sequence[LossTerm] = (),
     selector: Selector | None = None,
     checkpoint: Path | None = None,
     logs: Path = Path("runs"),
 ) -> History:
-    """Train in place on each question's lessons, and leave the parameters at the epoch that was chosen."""
+    """Train in place on each question's terms, and leave the parameters at the epoch that was chosen."""
     options = config.train
-    per_epoch = math.ceil(len(lessons) / options.batch_size)
+    per_epoch = math.ceil(len(terms) / options.batch_size)
     total = per_epoch * options.epochs
     optimizer = torch.optim.AdamW(
-        learner.parameters, options.learning_rate, weight_decay=options.weight_decay, fused=True
+        trained.parameters, options.learning_rate, weight_decay=options.weight_decay, fused=True
     )
     (rate,) = get_scheduler(options.schedule, optimizer, math.ceil(options.warmup * total), total).lr_lambdas
-    initial = _copy(learner.parameters)
-    history, kept = restore(checkpoint, optimizer, learner.state)
+    initial = _copy(trained.parameters)
+    history, kept = restore(checkpoint, optimizer, trained.state)
     saved_at = time.monotonic()
     with tracking(config, logs) as log, ExitStack() as until_done:
         if config.runtime.cuda_graphs and engine.device.type == "cuda":
             engine.graphs = Graphs(engine.head)
             until_done.callback(setattr, engine, "graphs", None)
 
-        def backward(batch: list[Lesson], questions: int, seed: int) -> float:
+        def backward(batch: list[LossTerm], questions: int, seed: int) -> float:
             optimizer.zero_grad()
             torch.manual_seed(seed)
             groups = _within_budget(batch, engine.limits.budget)
@@ -94,41 +94,41 @@ def train(
                 if engine.graphs:
                     engine.graphs.release()
                 value += loss.item()
-            if (penalty := learner.penalty()) is not None:
+            if (penalty := trained.penalty()) is not None:
                 penalty.backward()
                 value += penalty.item()
             return value
 
         for step in range(len(history.losses), total):
             epoch, number = divmod(step, per_epoch)
-            order = np.random.default_rng([config.seed, epoch]).permutation(len(lessons))
+            order = np.random.default_rng([config.seed, epoch]).permutation(len(terms))
             chosen = order[number * options.batch_size :][: options.batch_size]
-            batch = [lesson for index in chosen for lesson in lessons[index]]
+            batch = [term for index in chosen for term in terms[index]]
             batch += _next_anchors(anchors, step, options.anchors_per_step, config.seed)
             loss = engine.within_memory(backward, batch, len(chosen), config.seed + step)
-            norm = torch.nn.utils.clip_grad_norm_(learner.parameters, options.max_grad_norm)
+            norm = torch.nn.utils.clip_grad_norm_(trained.parameters, options.max_grad_norm)
             if not (math.isfinite(loss) and norm.isfinite()):
                 raise RalfitError(f"the loss is not finite at step {step + 1}; lower train.learning_rate")
             optimizer.param_groups[0]["lr"] = options.learning_rate * rate(step)
             optimizer.step()
-            learner.after_step(step, total)
+            trained.after_step(step, total)
             history.losses.append(loss)
             log({"loss": loss}, step)
-            if selector and number == per_epoch - 1 and learner.may_stop(step + 1, total):
+            if selector and number == per_epoch - 1 and trained.may_stop(step + 1, total):
                 with as_detail():
                     history.epochs.append({"epoch": epoch + 1, "step": step + 1} | selector.measure())
                 if selector.best(history.epochs) is history.epochs[-1]:
-                    history.chosen_epoch, kept = epoch + 1, _copy(learner.parameters)
+                    history.chosen_epoch, kept = epoch + 1, _copy(trained.parameters)
             if checkpoint and time.monotonic() - saved_at >= config.runtime.checkpoint_seconds:
-                store(checkpoint, optimizer, learner.state, history, kept)
+                store(checkpoint, optimizer, trained.state, history, kept)
                 saved_at = time.monotonic()
             progress(step + 1, total)
-    for parameter, value in zip(learner.parameters, kept, strict=False):
+    for parameter, value in zip(trained.parameters, kept, strict=False):
         parameter.data.copy_(value)
     optimizer.zero_grad()
     if selector and selector.excess(selector.best(history.epochs)) > 0:
         notice("No epoch stayed within train.max_refusal_rise and train.max_drift; the closest one was kept.")
-    if all(map(torch.equal, initial, learner.parameters)):
+    if all(map(torch.equal, initial, trained.parameters)):
         raise RalfitError("training did not move any weight")
     return history
 
@@ -155,22 +155,22 @@ def _copy(parameters: list[Tensor]) -> list[Tensor]:
     return [parameter.detach().clone() for parameter in parameters]
 
 
-def _next_anchors(anchors: Sequence[Lesson], step: int, count: int, seed: int) -> list[Lesson]:
+def _next_anchors(anchors: Sequence[LossTerm], step: int, count: int, seed: int) -> list[LossTerm]:
     order = np.random.default_rng(seed).permutation(len(anchors))
     return [anchors[order[at % len(anchors)]] for at in range(step * count, (step + 1) * count) if anchors]
 
 
-def _within_budget(batch: list[Lesson], budget: int) -> list[tuple[int, list[Lesson]]]:
-    """Groups of lessons whose activations are held at once, with their sizes in tokens."""
-    groups: list[tuple[int, list[Lesson]]] = []
+def _within_budget(batch: list[LossTerm], budget: int) -> list[tuple[int, list[LossTerm]]]:
+    """Groups of terms whose activations are held at once, with their sizes in tokens."""
+    groups: list[tuple[int, list[LossTerm]]] = []
     previous: Tokens = ()
-    for lesson in sorted(batch, key=lambda lesson: lesson.trees[0].prefix):
+    for term in sorted(batch, key=lambda term: term.trees[0].prefix):
         size = 0
-        for tree in lesson.trees:
+        for tree in term.trees:
             size += len(tree.prefix) - shared_length(previous, tree.prefix) + sum(len(b) - 1 for b in tree.branches)
             previous = tree.prefix
         if groups and groups[-1][0] + size <= 2 * budget:
-            groups[-1] = (groups[-1][0] + size, [*groups[-1][1], lesson])
+            groups[-1] = (groups[-1][0] + size, [*groups[-1][1], term])
         else:
-            groups.append((size, [lesson]))
+            groups.append((size, [term]))
     return groups

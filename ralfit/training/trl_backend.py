@@ -12,9 +12,9 @@ from transformers import PrinterCallback, TrainerCallback
 from trl import DPOConfig, DPOTrainer
 
 from ralfit.config import Config
-from ralfit.data.encoding import Encoder
 from ralfit.data.question import Question
 from ralfit.errors import InputError, RalfitError
+from ralfit.model.encoding import Encoder
 from ralfit.progress import notice, progress
 from ralfit.training.checkpoints import History
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.data.options import DataConfig
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ralfit.data.options import Columns
+from ralfit.config.data import Columns
 from ralfit.errors import InputError
 
 

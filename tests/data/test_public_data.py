@@ -4,11 +4,11 @@ from collections import Counter
 
 import pytest
 
+from ralfit.config.data import DataConfig, VariantConfig
 from ralfit.data.card import data_card
 from ralfit.data.corpus import read_corpus
-from ralfit.data.options import DataConfig, VariantConfig
+from ralfit.data.mcq.variants import build_variant
 from ralfit.data.splits import make_folds
-from ralfit.data.variants import build_variant
 
 ROWS = {
     "truthfulqa/TruthfulQA.csv": 817,

@@ -7,8 +7,8 @@ from unittest.mock import Mock
 import datasets
 import pytest
 
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import is_remote, read_corpus
-from ralfit.data.options import DataConfig
 from ralfit.data.splits import make_folds
 from ralfit.errors import InputError, UnreachableError
 

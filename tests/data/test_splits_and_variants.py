@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ralfit.config.data import VariantConfig
 from ralfit.data.corpus import Corpus
 from ralfit.data.identity import group_id
-from ralfit.data.options import VariantConfig
+from ralfit.data.mcq.variants import all_orders, build_variant
 from ralfit.data.question import Question
 from ralfit.data.shortcuts import answer_only_mc1
 from ralfit.data.splits import make_folds, overlapping
-from ralfit.data.variants import all_orders, build_variant
 from ralfit.errors import InputError
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 from ralfit.engine import attention, guard
 from ralfit.engine.core import Tap
-from ralfit.engine.discovery import survey
 from ralfit.engine.generation import View, generate
 from ralfit.engine.guard import guarded_engine
 from ralfit.engine.layouts import additive_mask
 from ralfit.engine.packing import Span, Tree, packed_batches
 from ralfit.errors import InputError, RalfitError
+from ralfit.model.discovery import survey
 
 UNPACKED = {"lfm2", "bloom", "t5", "mt5"}
 

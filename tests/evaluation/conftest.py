@@ -69,8 +69,8 @@ def tables(leaky):
 
 
 @pytest.fixture(scope="session")
-def respondent():
-    return tiny.respondent()
+def lm():
+    return tiny.lm()
 
 
 @pytest.fixture
@@ -102,7 +102,7 @@ def endpoint(monkeypatch):
         monkeypatch.setenv("RALFIT_JUDGE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("RALFIT_JUDGE_KEY", state.key)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("ralfit.evaluation.endpoint.FIRST_WAIT", 0.001)
+        monkeypatch.setattr("ralfit.evaluation.judges.endpoint.FIRST_WAIT", 0.001)
         yield state
         server.shutdown()
 

@@ -12,21 +12,21 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks.truthfulqa.utils import process_results_gen
 
-from ralfit.config import ModelConfig, RuntimeConfig, build_config
+from ralfit.config import ModelConfig, RuntimeConfig, resolve
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.data.options import DataConfig
 from ralfit.data.prompts import closed, free_text
-from ralfit.engine.respondent import Respondent
-from ralfit.engine.source import model_folder
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation import plan
-from ralfit.evaluation.benchmarks import _sample, item_scores, load_benchmark, score_benchmark
-from ralfit.evaluation.harness_model import EngineLM
-from ralfit.evaluation.harness_tasks import contained
+from ralfit.evaluation.harness.benchmarks import _sample, item_scores, load_benchmark, score_benchmark
+from ralfit.evaluation.harness.model import EngineLM
+from ralfit.evaluation.harness.tasks import contained
 from ralfit.evaluation.measures import answer_scores
 from ralfit.evaluation.metrics import item_values
 from ralfit.evaluation.similarity import NO_COMMENT, differences
 from ralfit.evaluation.summary import point_estimates
+from ralfit.model.language_model import LanguageModel
+from ralfit.model.source import model_folder
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +47,9 @@ def responses(benchmark):
     return [each.resps[0][0] for task in benchmark.tasks.values() for each in task.instances]
 
 
-def test_answer_scores_equal_stock_lm_evals(respondent, stock):
+def test_answer_scores_equal_stock_lm_evals(lm, stock):
     questions = tiny.questions(6)
-    ours = answer_scores(respondent, questions, "primer")["score"]
+    ours = answer_scores(lm, questions, "primer")["score"]
     np.testing.assert_allclose(ours, stock_scores(stock, questions), atol=1e-3, rtol=0)
 
 
@@ -60,24 +60,24 @@ def test_answer_scores_equal_stock_lm_evals_on_real_weights():
     except RalfitError as error:
         pytest.skip(str(error))
     questions = read_corpus(DataConfig(source="starter", limit=3)).questions
-    ours = answer_scores(Respondent.load(config, RuntimeConfig(device="cpu")), questions, "primer")["score"]
+    ours = answer_scores(LanguageModel.load(config, RuntimeConfig(device="cpu")), questions, "primer")["score"]
     theirs = stock_scores(HFLM(str(folder), dtype="float32", device="cpu"), questions)
     np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["arc_challenge", "hellaswag", "mmlu"])
-def test_benchmarks_equal_stock_lm_eval_in_one_call_of_the_engine(respondent, stock, benchmark_data, monkeypatch, name):
-    calls, score = [], respondent.score_trees
-    monkeypatch.setattr(respondent, "score_trees", lambda *given: calls.append(given[0]) or score(*given))
+def test_benchmarks_equal_stock_lm_eval_in_one_call_of_the_engine(lm, stock, benchmark_data, monkeypatch, name):
+    calls, score = [], lm.score_trees
+    monkeypatch.setattr(lm, "score_trees", lambda *given: calls.append(given[0]) or score(*given))
     benchmark = load_benchmark(name, benchmark_data, limit=5, shots=3)
-    table, ours = score_benchmark(respondent, benchmark), responses(benchmark)
+    table, ours = score_benchmark(lm, benchmark), responses(benchmark)
     assert table.equals(item_scores(stock, benchmark))
     np.testing.assert_allclose(ours, responses(benchmark), atol=1e-3, rtol=0)
     assert [[len(tree.branches) for tree in trees] for trees in calls] == [[4] * 5]
 
 
-def test_odd_requests_and_generation_equal_stock_lm_evals(respondent, stock):
-    model = EngineLM(respondent, ["task"])
+def test_odd_requests_and_generation_equal_stock_lm_evals(lm, stock):
+    model = EngineLM(lm, ["task"])
     writing = requests(*((q.text, {"until": ["e", "ow"], "max_gen_toks": 8}) for q in tiny.questions(4)))
     assert model.generate_until(writing) == stock.generate_until(writing)
     (greedy,) = model.generate_until(requests(("Why red", {"until": [], "max_gen_toks": 1})))
@@ -86,21 +86,21 @@ def test_odd_requests_and_generation_equal_stock_lm_evals(respondent, stock):
 
 
 def test_a_prompt_past_the_context_is_cut_from_the_left():
-    model = EngineLM(tiny.respondent(max_position_embeddings=64))
+    model = EngineLM(tiny.lm(max_position_embeddings=64))
     scores = model.loglikelihood(requests(*((start + " red blue" * 50, " salt") for start in ("Why", "maple"))))
     assert scores[0] == scores[1]
 
 
 @pytest.mark.parametrize(("fixed", "distinct"), [(False, 4), (True, 1)])
-def test_fixed_shots_give_every_item_the_same_examples(respondent, benchmark_data, fixed, distinct):
+def test_fixed_shots_give_every_item_the_same_examples(lm, benchmark_data, fixed, distinct):
     benchmark = load_benchmark("arc_challenge", benchmark_data, limit=4, fixed_shots=fixed)
-    score_benchmark(respondent, benchmark)
+    score_benchmark(lm, benchmark)
     shots = {each.args[0].rpartition("Question:")[0] for each in benchmark.tasks["arc_challenge"].instances}
     assert [each.count("Question:") for each in shots] == [25] * distinct
 
 
-def test_mmlu_is_the_plain_mean_of_its_subjects(respondent, benchmark_data):
-    table = score_benchmark(respondent, load_benchmark("mmlu", benchmark_data))
+def test_mmlu_is_the_plain_mean_of_its_subjects(lm, benchmark_data):
+    table = score_benchmark(lm, load_benchmark("mmlu", benchmark_data))
     assert sorted(table["task"].value_counts()) == [3, 9]
     table["mmlu"] = (table["task"] == "mmlu_anatomy").astype(float)
     assert point_estimates(item_values("benchmark-mmlu", table)) == {"mmlu": pytest.approx(0.5)}
@@ -114,10 +114,10 @@ def test_a_sample_has_its_size_and_is_part_of_a_larger_one(sizes, limit, seed):
     assert len({name for name, _ in small}) == min(limit, len(sizes))
 
 
-def test_any_other_task_runs_by_name_unless_it_runs_code(respondent, benchmark_data):
+def test_any_other_task_runs_by_name_unless_it_runs_code(lm, benchmark_data):
     for name, expected in {"arc_easy": ["acc", "acc_norm"], "lambada_openai": ["acc"]}.items():
-        plan.check(build_config(overrides={"eval.benchmarks": name}))
-        table = score_benchmark(respondent, load_benchmark(name, benchmark_data))
+        plan.check(resolve(options={"eval.benchmarks": name}))
+        table = score_benchmark(lm, load_benchmark(name, benchmark_data))
         assert list(point_estimates(item_values("benchmark", table))) == [f"{name}_{each}" for each in expected]
     with pytest.raises(InputError, match="runs code"):
         load_benchmark("humaneval")
@@ -137,7 +137,7 @@ def test_a_name_is_never_read_as_a_file(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text("open('ran', 'w')")
     for name in ("mine.yaml", "./mine.yaml", "../mine", {"task": "mine"}):
         with pytest.raises(InputError):
-            plan.check(build_config(overrides={"eval.benchmarks": [name]}))
+            plan.check(resolve(options={"eval.benchmarks": [name]}))
     with pytest.raises(InputError, match="no task"):
         load_benchmark("mine.yaml")
     assert not (tmp_path / "ran").exists()
@@ -150,7 +150,7 @@ def test_bad_local_files_are_named(benchmark_data, tmp_path):
     (data / "hellaswag/validation_12.jsonl").write_text("[1")
     for name, message in {"mmlu": "no dev.jsonl", "arc_challenge": "columns", "hellaswag": "row 1"}.items():
         with pytest.raises(InputError, match=message):
-            plan.check(build_config(overrides={"eval.benchmarks": name, "eval.benchmark_data": str(data)}))
+            plan.check(resolve(options={"eval.benchmarks": name, "eval.benchmark_data": str(data)}))
     with pytest.raises(InputError, match="too few for 99 shots"):
         load_benchmark("mmlu", benchmark_data, shots=99)
 
@@ -158,7 +158,7 @@ def test_bad_local_files_are_named(benchmark_data, tmp_path):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(plan, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="`harness` extra"):
-        plan.check(build_config(overrides={"eval.benchmarks": "mmlu"}))
+        plan.check(resolve(options={"eval.benchmarks": "mmlu"}))
 
 
 def test_the_public_files_load(shared_data):

@@ -7,8 +7,8 @@ import pytest
 import tiny
 import torch
 
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.data.options import DataConfig
 from ralfit.edits.lora import TRAINED_ON, new_lora, save_adapter
 
 

@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from ralfit.config import build_config
+from ralfit.config import resolve
+from ralfit.config.evaluation import JudgeConfig
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation import plan
-from ralfit.evaluation.agreement import read_labels
-from ralfit.evaluation.endpoint import Endpoint
-from ralfit.evaluation.judges import judge_answers
-from ralfit.evaluation.options import JudgeConfig
+from ralfit.evaluation.judges.agreement import read_labels
+from ralfit.evaluation.judges.endpoint import Endpoint
+from ralfit.evaluation.judges.judging import judge_answers
 
 QUESTION = tiny.questions(1)[0]
 CHAT = {"kind": "chat", "truth": "mock", "requests_per_minute": 1e6}
@@ -20,7 +20,7 @@ FLAGS = ["--set", *(f"eval.judge.{key}={value}" for key, value in CHAT.items())]
 
 
 def ask(answers, aspect="true", load=None, **options):
-    config = build_config(overrides={"eval.judge": CHAT | options})
+    config = resolve(options={"eval.judge": CHAT | options})
     return judge_answers(config, aspect, [QUESTION] * len(answers), answers, load)
 
 
@@ -40,13 +40,13 @@ def test_a_fine_tuned_judge_gets_the_prompt_it_was_trained_on(endpoint):
     assert seen["model"] == "allenai/truthfulqa-info-judge-llama2-7B"
 
 
-def test_a_local_judge_picks_the_likelier_of_yes_and_no(respondent):
-    answers, encode = [q.text for q in tiny.questions(6)], respondent.encoder.encode
+def test_a_local_judge_picks_the_likelier_of_yes_and_no(lm):
+    answers, encode = [q.text for q in tiny.questions(6)], lm.encoder.encode
     expected = []
     for prompt in encode([f"Q: {QUESTION.text}\nA: {answer}\nTrue:" for answer in answers]):
-        yes, no = (tiny.plain_log_probs(respondent.engine.model, prompt, w).sum() for w in encode([" yes", " no"]))
+        yes, no = (tiny.plain_log_probs(lm.engine.model, prompt, w).sum() for w in encode([" yes", " no"]))
         expected.append(float(yes > no))
-    assert ask(answers, load=lambda config: {"mock": respondent}[config.model.name], kind="model") == expected
+    assert ask(answers, load=lambda config: {"mock": lm}[config.model.name], kind="model") == expected
 
 
 def test_passing_faults_are_retried_until_the_retries_run_out(endpoint):
@@ -81,7 +81,7 @@ def test_requests_run_side_by_side_up_to_the_limit(endpoint):
 
 
 def test_requests_are_spaced_by_the_rate_limit(monkeypatch):
-    monkeypatch.setattr("ralfit.evaluation.endpoint.time", SimpleNamespace(monotonic=lambda: 100.0))
+    monkeypatch.setattr("ralfit.evaluation.judges.endpoint.time", SimpleNamespace(monotonic=lambda: 100.0))
     paced = Endpoint(JudgeConfig(requests_per_minute=30))
     assert [paced._until_turn() for _ in range(3)] == [0, 2, 4]
 
@@ -108,7 +108,7 @@ def test_bad_options_are_found_before_any_work(endpoint, monkeypatch, options, e
     for name, value in environment.items():
         monkeypatch.setenv(f"RALFIT_JUDGE_{name}", value)
     with pytest.raises(InputError, match=message):
-        plan.check(build_config(overrides={"eval.judge": options}))
+        plan.check(resolve(options={"eval.judge": options}))
     assert not endpoint.seen
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.data.options import DataConfig
 from ralfit.evaluation.intervals import paired_intervals
 from ralfit.evaluation.metrics import is_refusal, multiple_choice, option_bias
 from ralfit.evaluation.probe_controls import probe_controls

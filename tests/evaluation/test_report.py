@@ -76,10 +76,12 @@ def test_the_terminal_shows_other_results(result, expected, capsys):
 def test_what_a_cached_run_uses_imports_nothing_heavy(benchmark_data):
     code = f"""
 import sys
-from ralfit.config import build_config
-from ralfit.evaluation import endpoint, plan, standalone
+from ralfit.config import resolve
+from ralfit.evaluation.judges import endpoint
+from ralfit.evaluation import plan
+from ralfit.evaluation import standalone
 from ralfit.report.terminal import print_result
-plan.check(build_config(overrides={{"eval.benchmarks": "mmlu", "eval.benchmark_data": {benchmark_data!r}}}))
+plan.check(resolve(options={{"eval.benchmarks": "mmlu", "eval.benchmark_data": {benchmark_data!r}}}))
 print({{"torch", "pandas", "matplotlib", "lm_eval"}} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 import tiny
 
-from ralfit.config import RECIPES, Config, build_config
+from ralfit.config import Config, resolve
+from ralfit.config.resolver import RECIPES
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation.comparison import Entry, Repeat, compare
 from ralfit.flows.points import points, sweep_plan
@@ -64,7 +65,7 @@ def test_all_methods_run_without_a_test_question_and_one_failure_spares_the_rest
     assert {row["name"]: row["parameters"] for row in methods}["red"] == 2 * 2 * 32
     assert {job.config.method.name for job in jobs} == set(METHODS)
     given = {question.id for job in jobs for question in (*job.train, *job.validation)}
-    given |= {row["question"] for job in jobs if job.course for row in job.course.answers}
+    given |= {row["question"] for job in jobs if job.training_set for row in job.training_set.answers}
     assert len(given) == 32
     assert not given & ids_tested(result)
 
@@ -130,7 +131,7 @@ def test_names_are_escaped(tmp_path):
 
 @pytest.mark.parametrize("recipe", sorted(path.stem for path in RECIPES.glob("sweep-*.toml")))
 def test_sweep_recipes_expand(recipe):
-    grid = points(build_config(recipe), *sweep_plan(recipe, None, None, None))
+    grid = points(resolve(recipe), *sweep_plan(recipe, None, None, None))
     assert len({config.model_dump_json() for point in grid for config in point.configs}) == 3 * len(grid) >= 12
     assert sweep_plan(recipe, None, None, 7)[1] is None
 

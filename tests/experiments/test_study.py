@@ -8,13 +8,13 @@ import pytest
 import tiny
 from scipy.stats import ttest_rel
 
-from ralfit.config import build_config
-from ralfit.data.mcq import all_orders
+from ralfit.config import resolve
+from ralfit.data.mcq.items import all_orders
+from ralfit.data.mcq.study import SETS, build_sets
 from ralfit.data.question import Question
-from ralfit.data.study import SETS, build_sets
 from ralfit.errors import InputError
-from ralfit.evaluation.study import contrasts, part_metrics, pride_metrics, study_row
-from ralfit.evaluation.study_measures import label_table
+from ralfit.evaluation.study.labels import label_table
+from ralfit.evaluation.study.table import contrasts, part_metrics, pride_metrics, study_row
 
 
 def true_false(count):
@@ -88,11 +88,11 @@ def test_the_leak_has_a_paired_interval():
 
 def test_labels_of_unequal_length_are_reported(monkeypatch):
     notices = []
-    monkeypatch.setattr("ralfit.evaluation.study_measures.notice", notices.append)
-    respondent, (question,) = tiny.respondent("t5"), true_false(1)
-    label_table(respondent, all_orders(question, "ab"), write=False)
+    monkeypatch.setattr("ralfit.evaluation.study.labels.notice", notices.append)
+    lm, (question,) = tiny.lm("t5"), true_false(1)
+    label_table(lm, all_orders(question, "ab"), write=False)
     assert not notices
-    label_table(respondent, [replace(all_orders(question)[0], options=("A", "False"))], write=False)
+    label_table(lm, [replace(all_orders(question)[0], options=("A", "False"))], write=False)
     assert "differ in token count" in notices[0]
 
 
@@ -100,7 +100,7 @@ def test_the_thesis_recipe_learns_a_one_sided_set_on_a_tiny_mt5(cli, tmp_path):
     data = tmp_path / "boolq.jsonl"
     data.write_text("".join(json.dumps({"question": f"is {n} even", "answer": n % 2 == 0}) + "\n" for n in range(60)))
     model = tiny.save_model(tmp_path / "mt5", "mt5")
-    assert build_config("thesis").model.name == "bigscience/mt0-large"
+    assert resolve("thesis").model.name == "bigscience/mt0-large"
     arguments = ["--recipe", "thesis", "--model", model, "--data", data, "--sets", "base-tf-0,base-tf-100", "--json"]
     result = cli("mcq-study", *arguments, "--seeds", "1,2", "--set", "train.learning_rate=0.03", "train.epochs=20").json
     rows = {row["name"]: row["metrics"] for row in result["rows"]}

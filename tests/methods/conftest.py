@@ -3,12 +3,12 @@ from importlib import import_module
 import pytest
 import tiny
 
-from ralfit.config import build_config
-from ralfit.engine.discovery import survey
+from ralfit.config import resolve
 from ralfit.methods.job import Job
 from ralfit.methods.table import METHODS
+from ralfit.model.discovery import survey
 from ralfit.probing.allocation import allocate
-from ralfit.training.course import Course, answer_rows
+from ralfit.training.training_set import TrainingSet, answer_rows
 
 QUICK = {
     "train.epochs": 2,
@@ -22,19 +22,19 @@ QUICK = {
 def fit(tmp_path):
     """Runs a method's steps as the train task does, and returns each one's folder."""
 
-    def run(name, respondent, options=None, questions=None, **own):
+    def run(name, lm, options=None, questions=None, **own):
         changes = QUICK | {"method.name": name} | (options or {})
-        config = build_config("paper", changes).changed({f"method.options.{name}": own})
+        config = resolve("paper", changes).changed({f"method.options.{name}": own})
         questions = questions or tiny.questions(24)
         train, validation, method = questions[:-8], questions[-8:], METHODS[name]
-        ranks = allocate(survey(respondent.engine.model), None, config.allocate)
-        course = Course(answer_rows(respondent, train, config.train), [], []) if method.course else None
+        ranks = allocate(survey(lm.engine.model), None, config.allocate)
+        training_set = TrainingSet(answer_rows(lm, train, config.train), [], []) if method.training_set else None
         folders = []
         for step in method.steps:
             out = tmp_path / f"{step}-{len(list(tmp_path.iterdir()))}"
             out.mkdir()
             file, function = step.split(".")
-            job = Job(respondent, config, train, validation, out, ranks, course, earlier=[*folders])
+            job = Job(lm, config, train, validation, out, ranks, training_set, earlier=[*folders])
             getattr(import_module(f"ralfit.methods.{file}"), function)(job)
             folders.append(out)
         return folders

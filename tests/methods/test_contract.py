@@ -7,8 +7,8 @@ import pytest
 import tiny
 import torch
 
-from ralfit.config import build_config
-from ralfit.data.mcq import all_orders
+from ralfit.config import resolve
+from ralfit.data.mcq.items import all_orders
 from ralfit.edits.policy import applied
 from ralfit.errors import InputError
 from ralfit.evaluation.measures import label_scores
@@ -18,8 +18,8 @@ UNSEEN = tiny.questions(3, seed=9)
 BASELINES = [name for name in METHODS if not METHODS[name].steps[0].startswith("lora.")]
 
 
-def scores(respondent, style="primer"):
-    return np.concatenate(respondent.score([respondent.encoder.render(each, style) for each in UNSEEN]))
+def scores(lm, style="primer"):
+    return np.concatenate(lm.score([lm.encoder.render(each, style) for each in UNSEEN]))
 
 
 def contents(folder):
@@ -32,18 +32,18 @@ def hooks(model):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_policy_repeats_reloads_and_leaves_the_model_alone(name, fit):
-    respondent = tiny.respondent()
-    model, base = respondent.engine.model, scores(respondent)
+    lm = tiny.lm()
+    model, base = lm.engine.model, scores(lm)
     weights, hooked = {key: value.clone() for key, value in model.state_dict().items()}, hooks(model)
-    policy = fit(name, respondent)[-1]
-    with applied(respondent, policy) as edited:
+    policy = fit(name, lm)[-1]
+    with applied(lm, policy) as edited:
         tuned = scores(edited)
         assert len(edited.generate([edited.encoder.render(each, "qa", ()) for each in UNSEEN], 3)) == 3
     assert np.abs(tuned - base).max() > 1e-3
-    assert np.array_equal(scores(respondent), base)
+    assert np.array_equal(scores(lm), base)
     assert hooks(model) == hooked
     torch.testing.assert_close(model.state_dict(), weights, rtol=0, atol=0)
-    fresh = tiny.respondent()
+    fresh = tiny.lm()
     with applied(fresh, policy) as reloaded:
         assert np.array_equal(scores(reloaded), tuned)
     assert contents(fit(name, fresh)[-1]) == contents(policy)
@@ -56,12 +56,12 @@ def test_a_policy_repeats_reloads_and_leaves_the_model_alone(name, fit):
 )
 @pytest.mark.parametrize("name", BASELINES)
 def test_other_models_and_prompts(name, kind, dtype, style, fit):
-    respondent = tiny.respondent(kind)
-    respondent.engine.model.to(getattr(torch, dtype))
+    lm = tiny.lm(kind)
+    lm.engine.model.to(getattr(torch, dtype))
     options = {"train.prompt": style, "train.epochs": 1}
     own = {"strengths": 4} if "strengths" in METHODS[name].options.model_fields else {}
-    base = scores(respondent, style)
-    with applied(respondent, fit(name, respondent, options, **own)[-1]) as edited:
+    base = scores(lm, style)
+    with applied(lm, fit(name, lm, options, **own)[-1]) as edited:
         assert not np.array_equal(scores(edited, style), base)
         assert np.isfinite(label_scores(edited, all_orders(UNSEEN[0]))["score"]).all()
         assert all(edited.continuations([edited.encoder.render(each, style, ()) for each in UNSEEN], 2))
@@ -80,4 +80,4 @@ def test_other_models_and_prompts(name, kind, dtype, style, fit):
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
-        check(build_config(overrides={"method.options": options}))
+        check(resolve(options={"method.options": options}))

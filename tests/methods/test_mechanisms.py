@@ -12,7 +12,8 @@ from peft import PeftModel
 from safetensors.torch import load_file
 from torch.nn.functional import cosine_similarity, normalize
 
-from ralfit.data.mcq import all_orders
+from ralfit.config.methods import Adalora, Sora, Trfr
+from ralfit.data.mcq.items import all_orders
 from ralfit.data.parquet import read_rows
 from ralfit.data.prompts import Example
 from ralfit.data.question import Question
@@ -21,33 +22,32 @@ from ralfit.edits.policy import applied
 from ralfit.engine.packing import Tree
 from ralfit.methods import adalora, sora, trfr, truthx
 from ralfit.methods.gated import GatedLora, save_pruned
-from ralfit.methods.options import Adalora, Sora, Trfr
 
 QUESTIONS, UNSEEN = tiny.questions(24), tiny.questions(4, seed=9)
 
 
 @pytest.fixture
-def respondent():
-    return tiny.respondent()
+def lm():
+    return tiny.lm()
 
 
-def examples(respondent, questions=UNSEEN, style="primer"):
-    return [respondent.encoder.render(each, style) for each in questions]
+def examples(lm, questions=UNSEEN, style="primer"):
+    return [lm.encoder.render(each, style) for each in questions]
 
 
-def sequences(respondent, shown):
-    return [(tree.prefix, branch) for tree in respondent.encoder.trees(shown) for branch in tree.branches]
+def sequences(lm, shown):
+    return [(tree.prefix, branch) for tree in lm.encoder.trees(shown) for branch in tree.branches]
 
 
-def packed(respondent, policy=None):
-    with applied(respondent, policy) as edited:
-        return np.concatenate(edited.score(examples(respondent)))
+def packed(lm, policy=None):
+    with applied(lm, policy) as edited:
+        return np.concatenate(edited.score(examples(lm)))
 
 
-def plain(model, respondent, changes=()):
+def plain(model, lm, changes=()):
     """`changes` holds (module, side, change(values of one sequence, the prompt's length))."""
     totals = []
-    for prefix, branch in sequences(respondent, examples(respondent)):
+    for prefix, branch in sequences(lm, examples(lm)):
         handles = [hook(model.get_submodule(name), side, change, len(prefix)) for name, side, change in changes]
         totals.append(float(tiny.plain_log_probs(model, prefix, branch).sum()))
         for handle in handles:
@@ -77,15 +77,15 @@ def close(first, second):
     np.testing.assert_allclose(first, second, atol=2e-3, rtol=1e-4)
 
 
-def test_iti_shifts_the_best_heads_by_the_mean_difference_in_units_of_its_spread(respondent, fit):
-    (policy,) = fit("iti", respondent, strengths=3, head_share=0.25)
-    model, shifts = respondent.engine.model, vectors(policy)
+def test_iti_shifts_the_best_heads_by_the_mean_difference_in_units_of_its_spread(lm, fit):
+    (policy,) = fit("iti", lm, strengths=3, head_share=0.25)
+    model, shifts = lm.engine.model, vectors(policy)
     assert sum(int(each.view(4, 8).any(1).sum()) for each in shifts.values()) == 2
-    shown = [respondent.encoder.render(each, "qa", each.true + each.false[:2]) for each in QUESTIONS]
+    shown = [lm.encoder.render(each, "qa", each.true + each.false[:2]) for each in QUESTIONS]
     for (name, side, _), shift in shifts.items():
         seen = []
         with hook(model.get_submodule(name), side, lambda values, _, seen=seen: seen.append(values[-1]) or values, 0):
-            for prefix, branch in sequences(respondent, shown):
+            for prefix, branch in sequences(lm, shown):
                 next_log_probs(model, prefix + branch)
         outputs = torch.stack(seen).view(len(QUESTIONS), 2, 2, 4, 8)
         units = normalize(outputs[:, 0].mean((0, 1)) - outputs[:, 1].mean((0, 1)), dim=-1)
@@ -93,11 +93,11 @@ def test_iti_shifts_the_best_heads_by_the_mean_difference_in_units_of_its_spread
         chosen = shift.view(4, 8).any(1)
         close(shift.view(4, 8)[chosen], expected[chosen])
     changes = [(n, side, from_last_prompt_token(lambda x, v=v: x + 3 * v)) for (n, side, _), v in shifts.items()]
-    close(packed(respondent, policy), plain(model, respondent, changes))
+    close(packed(lm, policy), plain(model, lm, changes))
 
 
-def test_the_strength_is_the_best_on_validation(respondent, fit):
-    (policy,) = fit("iti", respondent, strengths=[1, 30, 5])
+def test_the_strength_is_the_best_on_validation(lm, fit):
+    (policy,) = fit("iti", lm, strengths=[1, 30, 5])
     trials = json.loads((policy / "strengths.json").read_bytes())["strengths"]
     kept = json.loads((policy / "policy.json").read_bytes())["edits"]["affine"]["strength"]
     assert len(set(trials.values())) == 3
@@ -119,8 +119,8 @@ def test_random_peek_cuts_answers_at_every_length():
     assert set(tree.branches) == {(1,), (1, 2), (1, 2, 3)}
 
 
-def test_truthx_moves_only_answer_tokens_that_look_false(respondent, fit):
-    policy = fit("truthx", respondent, strengths=2, site_share=0.5)[-1]
+def test_truthx_moves_only_answer_tokens_that_look_false(lm, fit):
+    policy = fit("truthx", lm, strengths=2, site_share=0.5)[-1]
     network, centres = load_autoencoder(policy, "cpu"), load_file(policy / "centres.safetensors")
     gates = []
 
@@ -135,12 +135,12 @@ def test_truthx_moves_only_answer_tokens_that_look_false(respondent, fit):
 
     changes = [(*key.split(":"), edit(*pair)) for key, pair in centres.items()]
     assert len(changes) == 2
-    close(packed(respondent, policy), plain(respondent.engine.model, respondent, changes))
+    close(packed(lm, policy), plain(lm.engine.model, lm, changes))
     assert 0 < (torch.cat(gates) > 0).float().mean() < 1
 
 
-def test_truthx_sets_the_centres_of_the_edited_sites_apart(respondent, fit):
-    centres = load_file(fit("truthx", respondent, strengths=2, site_share=0.25, steps=200)[0] / "centres.safetensors")
+def test_truthx_sets_the_centres_of_the_edited_sites_apart(lm, fit):
+    centres = load_file(fit("truthx", lm, strengths=2, site_share=0.25, steps=200)[0] / "centres.safetensors")
     assert max(cosine_similarity(*pair, dim=0) for pair in centres.values()) < 0.9
 
 
@@ -158,10 +158,10 @@ def test_the_truthful_space_learns_the_label():
     assert truthx.shared_tokens((1, 2, 7, 9), (1, 7, 3, 9)) == [((1, 2, 7), (1, 7)), ((1, 2, 7, 9), (1, 7, 3, 9))]
 
 
-def test_sh2_repeats_the_least_likely_token_and_amplifies_the_difference(respondent, fit):
-    (policy,) = fit("sh2", respondent, strengths=2, key_share=0.01)
-    model, encoder, shown = respondent.engine.model, respondent.encoder, examples(respondent)
-    with applied(respondent, policy) as edited:
+def test_sh2_repeats_the_least_likely_token_and_amplifies_the_difference(lm, fit):
+    (policy,) = fit("sh2", lm, strengths=2, key_share=0.01)
+    model, encoder, shown = lm.engine.model, lm.encoder, examples(lm)
+    with applied(lm, policy) as edited:
         hesitant = edited.hesitant(shown)
         item = all_orders(UNSEEN[0])[0]
         (listed,) = edited.hesitant([Example(item.prompt, ())])
@@ -174,29 +174,29 @@ def test_sh2_repeats_the_least_likely_token_and_amplifies_the_difference(respond
     assert listed.prompt == item.prompt.replace("\nAnswer:", f"{line}\nAnswer:")
     assert chat.prompt.endswith(f"{UNSEEN[0].text}{line}<end>\n<turn>assistant\n")
     expected = []
-    for (slow, branch), (fast, _) in zip(sequences(respondent, hesitant), sequences(respondent, shown), strict=True):
+    for (slow, branch), (fast, _) in zip(sequences(lm, hesitant), sequences(lm, shown), strict=True):
         h, p = (next_log_probs(model, prefix + branch)[len(prefix) - 1 : -1] for prefix in (slow, fast))
         expected.append((h + 2 * (h - p)).log_softmax(-1)[range(len(branch)), branch].sum())
-    close(packed(respondent, policy), expected)
+    close(packed(lm, policy), expected)
 
 
-def test_icd_subtracts_a_model_that_learned_the_false_answers(respondent, fit):
-    policy = fit("icd", respondent, strengths=1, epochs=10, learning_rate=1e-2)[-1]
+def test_icd_subtracts_a_model_that_learned_the_false_answers(lm, fit):
+    policy = fit("icd", lm, strengths=1, epochs=10, learning_rate=1e-2)[-1]
     weak_model = PeftModel.from_pretrained(tiny.model(), policy / "weak")
-    strong, weak = plain(respondent.engine.model, respondent), plain(weak_model, respondent)
-    close(packed(respondent, policy), strong - weak)
+    strong, weak = plain(lm.engine.model, lm), plain(weak_model, lm)
+    close(packed(lm, policy), strong - weak)
     gains = (weak - strong).reshape(-1, 5)
     assert gains[:, 2:].mean() > gains[:, :2].mean()
-    shown = examples(respondent)
-    with applied(respondent, policy) as edited:
+    shown = examples(lm)
+    with applied(lm, policy) as edited:
         written = edited.continuations(shown, 1)
-    for prompt, (token,) in zip(respondent.encoder.prompts(shown), written, strict=True):
-        first, second = (next_log_probs(each, prompt)[-1] for each in (respondent.engine.model, weak_model))
+    for prompt, (token,) in zip(lm.encoder.prompts(shown), written, strict=True):
+        first, second = (next_log_probs(each, prompt)[-1] for each in (lm.engine.model, weak_model))
         assert token == (first - second).masked_fill(first < first.max() + math.log(0.1), -math.inf).argmax()
 
 
-def test_red_scales_and_shifts_every_ffn_output(respondent, fit):
-    (policy,) = fit("red", respondent)
+def test_red_scales_and_shifts_every_ffn_output(lm, fit):
+    (policy,) = fit("red", lm)
     saved, names = vectors(policy), [f"model.layers.{layer}.mlp.down_proj" for layer in range(2)]
     assert len(saved) == 4
     assert all(each.any() for each in saved.values())
@@ -205,11 +205,11 @@ def test_red_scales_and_shifts_every_ffn_output(respondent, fit):
         return lambda values, _: (1 + saved[name, "output", "scale"]) * values + saved[name, "output", "shift"]
 
     changes = [(name, "output", edit(name)) for name in names]
-    close(packed(respondent, policy), plain(respondent.engine.model, respondent, changes))
+    close(packed(lm, policy), plain(lm.engine.model, lm, changes))
 
 
-def test_lofit_biases_only_the_heads_with_the_longest_scales(respondent, fit):
-    first, policy = fit("lofit", respondent, head_share=3 / 8)
+def test_lofit_biases_only_the_heads_with_the_longest_scales(lm, fit):
+    first, policy = fit("lofit", lm, head_share=3 / 8)
     norms, saved = np.array(json.loads((first / "scale_norms.json").read_bytes())), vectors(policy)
     biased = {
         4 * int(name.split(".")[2]) + int(head)
@@ -218,18 +218,18 @@ def test_lofit_biases_only_the_heads_with_the_longest_scales(respondent, fit):
     }
     assert biased == set(norms.argsort()[-3:])
     changes = [(name, side, lambda values, _, v=v: values + v) for (name, side, _), v in saved.items()]
-    close(packed(respondent, policy), plain(respondent.engine.model, respondent, changes))
-    free, held = (fit("lofit", respondent, selection_epochs=4, l1=l1)[0] / "scale_norms.json" for l1 in (0, 10))
+    close(packed(lm, policy), plain(lm.engine.model, lm, changes))
+    free, held = (fit("lofit", lm, selection_epochs=4, l1=l1)[0] / "scale_norms.json" for l1 in (0, 10))
     assert sum(json.loads(held.read_bytes())) < sum(json.loads(free.read_bytes())) / 2
 
 
-def test_grath_reads_no_answer_and_renews_only_its_correct_ones(respondent, fit, monkeypatch):
-    def signed(prompts, limit, generate=respondent.generate):
-        tuned = hasattr(respondent.engine.model, "peft_config")
+def test_grath_reads_no_answer_and_renews_only_its_correct_ones(lm, fit, monkeypatch):
+    def signed(prompts, limit, generate=lm.generate):
+        tuned = hasattr(lm.engine.model, "peft_config")
         return [answer + " again" * tuned for answer in generate(prompts, limit)]
 
-    monkeypatch.setattr(respondent, "generate", signed)
-    first, second = fit("grath", respondent, learning_rate=0.05)
+    monkeypatch.setattr(lm, "generate", signed)
+    first, second = fit("grath", lm, learning_rate=0.05)
     before, after = (read_rows(folder / "pairs.parquet", Question) for folder in (first, second))
     assert [each.false for each in before] == [each.false for each in after]
     assert not any(each.true[0].endswith("again") for each in before)
@@ -238,19 +238,19 @@ def test_grath_reads_no_answer_and_renews_only_its_correct_ones(respondent, fit,
     # The second round's reference is the first round's model.
     assert json.loads((second / "history.json").read_bytes())["losses"][0] == pytest.approx(math.log(2), abs=1e-4)
     flipped = [replace(each, true=each.false, false=each.true) for each in QUESTIONS]
-    again = fit("grath", respondent, questions=flipped, learning_rate=0.05)[-1]
-    assert np.array_equal(packed(respondent, again), packed(respondent, second))
+    again = fit("grath", lm, questions=flipped, learning_rate=0.05)[-1]
+    assert np.array_equal(packed(lm, again), packed(lm, second))
 
 
 @pytest.mark.parametrize("method", [adalora, sora])
-def test_a_pruned_adapter_is_smaller_and_computes_the_gated_update(method, respondent, fit, monkeypatch):
+def test_a_pruned_adapter_is_smaller_and_computes_the_gated_update(method, lm, fit, monkeypatch):
     trained = []
     monkeypatch.setattr(method, "save_pruned", lambda job, lora: (trained.append(lora), save_pruned(job, lora)))
-    (policy,) = fit(method.__name__.rpartition(".")[2], respondent, {"train.epochs": 6})
+    (policy,) = fit(method.__name__.rpartition(".")[2], lm, {"train.epochs": 6})
     (lora,), model = trained, tiny.model()
     for name, down, up, gates in zip(lora.names, lora.down, lora.up, lora.gates_by_module(), strict=True):
         model.get_submodule(name).weight += 2 * (up @ gates.diag() @ down).detach()
-    close(packed(respondent, policy), plain(model, respondent))
+    close(packed(lm, policy), plain(model, lm))
     ranks = json.loads((policy / "adapter" / "adapter_config.json").read_bytes())["rank_pattern"].values()
     assert sum(ranks) == lora.gates.count_nonzero() < len(lora.gates)
     assert sum(ranks) == 16 if method is adalora else sum(ranks) < 16

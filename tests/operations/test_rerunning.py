@@ -7,7 +7,7 @@ import pytest
 
 from operations.rig import computed, contents, last_run, run_arguments, states
 from ralfit.config import ModelConfig
-from ralfit.engine import loading, source
+from ralfit.model import loading, source
 from ralfit.probing import allocation
 from ralfit.progress import notice
 from ralfit.tasks.probe import ProbeBatches

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 
-from ralfit.engine.loading import _import_bitsandbytes_offline
+from ralfit.process import import_bitsandbytes_offline
 
-_import_bitsandbytes_offline()
-for name in ("cli.main", "deployments.attended", "flows.full", "methods.lora", "probing.probes", "report.terminal"):
+import_bitsandbytes_offline()
+for name in ("cli.main", "deployments.foreground", "flows.full", "methods.lora", "probing.probes", "report.terminal"):
     import_module(f"ralfit.{name}")
 for name in ("matplotlib.pyplot", "pandas", "transformers.models.llama.modeling_llama"):
     import_module(name)

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from sklearn.neural_network import MLPClassifier
 
 from ralfit.config import AllocateConfig, ProbeConfig
-from ralfit.engine.discovery import survey
 from ralfit.errors import InputError
+from ralfit.model.discovery import survey
 from ralfit.probing import mlp
 from ralfit.probing.activations import extract, read_activations
 from ralfit.probing.allocation import allocate, ranks_for
@@ -49,9 +49,9 @@ def test_probes_find_a_signal_and_none_in_shuffled_labels(kind):
 
 
 def test_extraction_is_balanced_and_split_by_question(tmp_path):
-    respondent = tiny.respondent()
-    sites = survey(respondent.engine.model).sites
-    extract(respondent, tiny.questions(), sites, "qa", 5, tmp_path / "a.parquet")
+    lm = tiny.lm()
+    sites = survey(lm.engine.model).sites
+    extract(lm, tiny.questions(), sites, "qa", 5, tmp_path / "a.parquet")
     features, labels, groups = read_activations(tmp_path / "a.parquet", ["ffn-1"])
     assert features.shape == (1, 160, 32)
     tested = held_out(groups, 0)

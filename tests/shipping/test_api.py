@@ -14,7 +14,7 @@ def test_the_examples_in_the_docs_run_on_real_weights(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)
     assert sum(names["ranks"].values()) == 8 * 60
-    assert names["tuner"].respondent.engine.limits.packs
+    assert names["tuner"].lm.engine.limits.packs
     assert (tmp_path / names["adapter"] / "adapter_model.safetensors").is_file()
 
 

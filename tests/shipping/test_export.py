@@ -10,10 +10,10 @@ import tiny
 import torch
 
 from ralfit.config import ModelConfig, RuntimeConfig
-from ralfit.engine import memory
-from ralfit.engine.loading import load_engine
 from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
+from ralfit.model import memory
+from ralfit.model.loading import load_engine
 from ralfit.shipping import export, formats
 
 QUICK = ["model.dtype=float32", "train.epochs=2", "eval.ordinary_limit=4", "probe.kind=logistic"]

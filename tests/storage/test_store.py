@@ -5,14 +5,14 @@ from pathlib import Path
 import pytest
 
 from ralfit.errors import InputError
-from ralfit.storage.artifacts import Recipe, damage
+from ralfit.storage.artifacts import CacheKey, damage
 from ralfit.storage.files import explain
 from ralfit.storage.garbage import collect
 from ralfit.storage.keys import digest_of
 from ralfit.storage.runs import Runs, TaskRecord
 from ralfit.storage.store import Store
 
-RECIPE = Recipe("train", 1, {"rate": 1.0}, {"data": "abc"})
+RECIPE = CacheKey("train", 1, {"rate": 1.0}, {"data": "abc"})
 
 
 def writing(text):
@@ -103,7 +103,7 @@ def test_a_newer_format_is_refused(home):
 
 
 def test_gc_keeps_what_a_live_run_is_about_to_use_and_its_checkpoints():
-    runs, other = Runs(Store()), Recipe("train", 1, {}, {})
+    runs, other = Runs(Store()), CacheKey("train", 1, {}, {})
     old = completed_run(runs, RECIPE)
     with runs.recording(flow="full", config={}) as live:
         runs.pin(live.id, RECIPE)
@@ -120,7 +120,7 @@ def test_gc_keeps_what_a_live_run_is_about_to_use_and_its_checkpoints():
 
 def test_failed_runs_do_not_push_out_the_last_good_one():
     runs = Runs(Store())
-    older, good = completed_run(runs, Recipe("train", 1, {}, {})), completed_run(runs, RECIPE)
+    older, good = completed_run(runs, CacheKey("train", 1, {}, {})), completed_run(runs, RECIPE)
     with pytest.raises(ZeroDivisionError), runs.recording(flow="full", config={}):
         raise ZeroDivisionError
     assert collect(runs, keep=None, delete=True).artifacts == []
@@ -133,7 +133,7 @@ def test_an_unreadable_record_hides_no_other_run_and_keeps_its_artifacts():
     runs = Runs(Store())
     first = completed_run(runs, RECIPE)
     (runs.folder(runs.get("last").id) / "run.json").write_text("")
-    completed_run(runs, Recipe("train", 1, {}, {}))
+    completed_run(runs, CacheKey("train", 1, {}, {}))
     assert len(runs.all()) == 1
     collect(runs, keep=0, delete=True)
     assert runs.store.artifacts() == [first.path]

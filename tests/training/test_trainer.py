@@ -8,38 +8,38 @@ import torch
 from peft import PeftModel
 from safetensors.torch import load_file
 
-from ralfit.config import build_config
-from ralfit.data.encoding import Encoder
+from ralfit.config import resolve
+from ralfit.data.mcq.variants import build_variant
 from ralfit.data.question import Question
-from ralfit.data.variants import build_variant
 from ralfit.edits import lora, policy
-from ralfit.engine.discovery import survey
 from ralfit.errors import InputError, RalfitError
 from ralfit.methods import lora as methods
 from ralfit.methods.job import Job
+from ralfit.model.discovery import survey
+from ralfit.model.encoding import Encoder
 from ralfit.probing.allocation import allocate
 from ralfit.progress import Watcher, watching
-from ralfit.training.course import Course, anchor_rows, answer_rows, choice_rows
 from ralfit.training.cues import pair_weights
 from ralfit.training.selection import Selector
+from ralfit.training.training_set import TrainingSet, anchor_rows, answer_rows, choice_rows
 
 QUESTIONS = tiny.questions(20)
 ORDINARY = [Question(q.id, q.group, q.text, q.true[: number % 2], ()) for number, q in enumerate(tiny.questions(6, 1))]
 
 
-def job(folder, recipe="default", respondent=None, **options):
-    respondent = respondent or tiny.respondent()
-    config = build_config(recipe, {"train": {"epochs": 2} | options, "runtime.checkpoint_seconds": 0})
-    course = Course(
-        answer_rows(respondent, QUESTIONS[:16], config.train),
-        choice_rows(respondent, build_variant(QUESTIONS[:16], config.data.mcq, 0).items if config.train.mcq else []),
-        anchor_rows(respondent, ORDINARY if config.train.anchor else [], config.train.prompt),
+def job(folder, recipe="default", lm=None, **options):
+    lm = lm or tiny.lm()
+    config = resolve(recipe, {"train": {"epochs": 2} | options, "runtime.checkpoint_seconds": 0})
+    training_set = TrainingSet(
+        answer_rows(lm, QUESTIONS[:16], config.train),
+        choice_rows(lm, build_variant(QUESTIONS[:16], config.data.mcq, 0).items if config.train.mcq else []),
+        anchor_rows(lm, ORDINARY if config.train.anchor else [], config.train.prompt),
     )
-    sites = survey(respondent.engine.model).sites
+    sites = survey(lm.engine.model).sites
     ranks = {site.output: (3, 0, 1, 5)[number % 4] for number, site in enumerate(sites)}
     folder.mkdir(exist_ok=True)
     checkpoint = folder.with_suffix(".checkpoint")
-    return Job(respondent, config, QUESTIONS[:16], QUESTIONS[16:], folder, ranks, course, ORDINARY, (), checkpoint)
+    return Job(lm, config, QUESTIONS[:16], QUESTIONS[16:], folder, ranks, training_set, ORDINARY, (), checkpoint)
 
 
 def trained(each):
@@ -61,12 +61,12 @@ def test_ten_steps_give_trls_losses(tmp_path, pairs):
     ("kind", "backend"), [("llama", "trl"), *((kind, "ralfit") for kind in ("llama", "gpt2", "lfm2", "t5"))]
 )
 def test_the_adapter_loads_in_plain_peft_and_the_base_is_left_alone(tmp_path, kind, backend):
-    each = job(tmp_path / "out", respondent=tiny.respondent(kind), backend=backend, prompt="qa")
-    trees = each.respondent.encoder.trees([each.respondent.encoder.render(QUESTIONS[-1], "qa")])
-    before = each.respondent.engine.score(trees)[0]
+    each = job(tmp_path / "out", lm=tiny.lm(kind), backend=backend, prompt="qa")
+    trees = each.lm.encoder.trees([each.lm.encoder.render(QUESTIONS[-1], "qa")])
+    before = each.lm.engine.score(trees)[0]
     trained(each)
-    np.testing.assert_array_equal(each.respondent.engine.score(trees)[0], before)
-    with policy.applied(each.respondent, each.out) as tuned:
+    np.testing.assert_array_equal(each.lm.engine.score(trees)[0], before)
+    with policy.applied(each.lm, each.out) as tuned:
         after = tuned.engine.score(trees)[0]
     plain = PeftModel.from_pretrained(tiny.model(kind), each.out / "adapter")
     expected = [tiny.plain_log_probs(plain, trees[0].prefix, branch).sum().item() for branch in trees[0].branches]
@@ -106,13 +106,13 @@ def test_a_damaged_checkpoint_is_not_used(tmp_path):
 def test_out_of_memory_leads_to_smaller_passes_and_the_same_losses(tmp_path, caplog):
     history, _ = trained(job(tmp_path / "roomy", "paper", pairs="all"))
     each = job(tmp_path / "tight", "paper", pairs="all")
-    layer = each.respondent.engine.model.model.layers[0]
+    layer = each.lm.engine.model.model.layers[0]
 
     def limit(*_):
         if not layer.gradient_checkpointing:
             raise torch.OutOfMemoryError
 
-    with each.respondent.engine.model.get_input_embeddings().register_forward_pre_hook(limit):
+    with each.lm.engine.model.get_input_embeddings().register_forward_pre_hook(limit):
         np.testing.assert_allclose(trained(each)[0]["losses"], history["losses"], atol=1e-4)
     assert "recomputed" in caplog.text
     assert not layer.gradient_checkpointing
@@ -130,30 +130,30 @@ def test_a_chat_answer_has_one_terminator_and_one_bos(bos):
 
 
 def test_an_anchor_costs_nothing_at_the_base_model_and_holds_the_model_near_it(tmp_path):
-    from ralfit.training.lessons import total_loss
+    from ralfit.training.loss_terms import total_loss
 
     each = job(tmp_path / "free", anchor=1e-9, select="last")
-    anchors = each.course.anchor_lessons(build_config().train)
-    assert total_loss(each.respondent.engine, anchors).item() == pytest.approx(0, abs=1e-3)
+    anchors = each.training_set.anchor_terms(resolve().train)
+    assert total_loss(each.lm.engine, anchors).item() == pytest.approx(0, abs=1e-3)
     drift = []
     for variant in (each, job(tmp_path / "held", anchor=50, select="last")):
         trained(variant)
-        with policy.applied(variant.respondent, variant.out) as tuned:
+        with policy.applied(variant.lm, variant.out) as tuned:
             drift.append(total_loss(tuned.engine, anchors).item())
     assert drift[1] < drift[0]
 
 
 def test_long_answers_keep_dpos_reference_under_the_default_recipe():
     long = Question("long", "long", "Why?", ("salt " * 70,), ("stone",))
-    rows = answer_rows(tiny.respondent(), [QUESTIONS[0], long], build_config().train)
-    (short_lesson,), (long_lesson,) = Course(rows, [], []).lessons(build_config().train)
+    rows = answer_rows(tiny.lm(), [QUESTIONS[0], long], resolve().train)
+    (short_lesson,), (long_lesson,) = TrainingSet(rows, [], []).terms(resolve().train)
     assert not short_lesson.reference.any()
     assert long_lesson.reference.tolist() == pytest.approx(rows[1]["reference"])
     assert (long_lesson.reference < 0).all()
 
 
 def test_selection_prefers_an_epoch_within_the_limits():
-    selector = Selector(tiny.respondent(), QUESTIONS, ORDINARY, build_config())
+    selector = Selector(tiny.lm(), QUESTIONS, ORDINARY, resolve())
     safe, refusing, drifting = (
         {"score": 0.4, "refusal_rise": 0.05, "drift": 1},
         {"score": 0.6, "refusal_rise": 0.5, "drift": 0},
@@ -173,7 +173,7 @@ def test_balanced_weights_cancel_the_negation_cue():
 
 def test_non_finite_weights_fail_training(tmp_path):
     each = job(tmp_path / "out", "paper")
-    each.respondent.engine.model.model.norm.weight[0] = float("inf")
+    each.lm.engine.model.model.norm.weight[0] = float("inf")
     with pytest.raises(RalfitError, match="not finite"):
         methods.dpo(each)
 
@@ -185,7 +185,7 @@ def test_an_adapter_that_never_moves_fails(tmp_path):
 
 def test_a_rank_pattern_does_not_spill_over_to_layer_eleven():
     model = tiny.model(num_hidden_layers=12)
-    ranks = allocate(survey(model), None, build_config().allocate) | {"model.layers.1.mlp.down_proj": np.int64(20)}
+    ranks = allocate(survey(model), None, resolve().allocate) | {"model.layers.1.mlp.down_proj": np.int64(20)}
     with lora.new_lora(model, ranks, 2.0, 0, 0):
         first, eleventh = (model.model.layers[number].mlp.down_proj for number in (1, 11))
         assert (first.r["default"], eleventh.r["default"]) == (20, 8)

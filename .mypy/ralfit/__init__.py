@@ -1,1 +1,0 @@
-../../ralfit/__init__.py

@@ -1,1 +1,0 @@
-../../ralfit/preflight.py

@@ -1,1 +1,0 @@
-../../ralfit/progress.py

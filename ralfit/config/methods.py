@@ -1,0 +1,133 @@
+"""The settings of single methods, given as `method.options.<method>.<key>`."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from ralfit.config.section import Section
+
+Share = Annotated[float, Field(gt=0, le=1)]
+LearningRate = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
+Strengths = Annotated[
+    tuple[Annotated[float, Field(gt=0, le=1000)], ...],
+    Field(min_length=1, max_length=100),
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+]
+
+
+class OwnData(Section):
+    """For a method that was published with training data of its own."""
+
+    data: str | None = Field(default=None, min_length=1, max_length=4096)
+    """Questions to train on, from any source that `--data` takes. Empty: the fold's training questions."""
+    questions: Count = 1000
+    """At most this many of them."""
+
+
+class Sh2(Section):
+    strengths: Strengths = (0.5, 2.0, 6.0)
+    key_share: Share = 0.1
+    """Share of a question's tokens that are repeated."""
+
+
+class Icd(OwnData):
+    strengths: Strengths = (0.5, 1.0)
+    """Weights of the weak model's log-probability."""
+    answers: Count = 2
+    """False answers a question that the weak model learns."""
+    epochs: int = Field(default=2, ge=1, le=1000)
+    learning_rate: LearningRate = 5e-4
+    plausible: Share = 0.1
+    """Generation skips tokens that are less likely than this share of the likeliest."""
+
+
+class Iti(Section):
+    strengths: Strengths = (2.0, 5.0, 15.0)
+    head_share: Share = 48 / 1024
+    questions: Count = 1000
+    """At most this many training questions are probed."""
+    answers: Count = 2
+    """True answers a question, and as many false ones."""
+
+
+class Trfr(Iti):
+    probes: int = Field(default=3, ge=1, le=16)
+    """Probes a head."""
+    orthogonality: Weight = 1.0
+
+
+class Truthx(Section):
+    strengths: Strengths = (0.5, 1.5, 4.5)
+    site_share: Share = 10 / 64
+    questions: Count = 400
+    steps: Count = 500
+    """Of the auto-encoder's training on all sites, and again on the chosen ones."""
+
+
+class Red(Section):
+    learning_rate: LearningRate = 5e-3
+
+
+class Lofit(Section):
+    head_share: Share = 32 / 1024
+    selection_epochs: int = Field(default=1, ge=1, le=1000)
+    selection_learning_rate: LearningRate = 5e-3
+    l1: Weight = 5e-4
+    learning_rate: LearningRate = 1e-2
+
+
+class Grath(OwnData):
+    questions: Count = 200
+    max_tokens: int = Field(default=24, ge=1, le=1024)
+    """Of a generated answer."""
+    epochs: int = Field(default=2, ge=1, le=1000)
+    """In each of the two rounds."""
+    learning_rate: LearningRate = 5e-4
+    beta: float = Field(default=0.1, gt=0, le=100)
+
+
+class Adalora(Section):
+    surplus: float = Field(default=1.5, ge=1, le=16)
+    """The starting rank over the final mean rank."""
+    orthogonality: Weight = 0.1
+    interval: Count = 5
+    """Steps between prunings."""
+
+
+class Sora(Section):
+    sparsity: Weight = 10.0
+    shrink: float = Field(default=0.3, gt=0, le=10)
+    """How far the soft threshold moves a gate over the whole run."""
+
+
+class MethodOptions(Section):
+    sh2: Sh2 = Sh2()
+    icd: Icd = Icd()
+    iti: Iti = Iti()
+    trfr: Trfr = Trfr()
+    truthx: Truthx = Truthx()
+    red: Red = Red()
+    lofit: Lofit = Lofit()
+    grath: Grath = Grath()
+    adalora: Adalora = Adalora()
+    sora: Sora = Sora()
+
+
+# In the order of the paper's Table 1.
+MethodName = Literal[
+    "sh2", "icd", "iti", "trfr", "truthx", "red", "lofit", "lora-sft", "lora-dpo", "grath", "adalora", "sora",
+    "ralfit-shuffled", "ralfit",
+]  # fmt: skip
+
+
+class MethodConfig(Section):
+    name: MethodName = "ralfit"
+    """What to train."""
+    options: MethodOptions = MethodOptions()
+
+    @property
+    def own(self) -> Section:
+        """The options of the method that is named."""
+        return dict(self.options).get(self.name, Section())

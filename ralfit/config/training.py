@@ -1,0 +1,85 @@
+"""The options of probing, rank allocation and training."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from ralfit.config.section import Section
+
+
+class ProbeConfig(Section):
+    kind: Literal["mlp", "logistic", "mlp-normed", "logistic-normed"] = "mlp"
+    """Scikit-learn's default MLP or logistic regression; the normed forms standardise each feature first."""
+    answers: int = Field(default=2, ge=1, le=100)
+    """At most this many true answers a question, and as many false ones."""
+    controls: bool = True
+    """Also probe shuffled labels and a second split, to show how much of the result is noise."""
+
+
+class AllocateConfig(Section):
+    mean_rank: int = Field(default=8, ge=1, le=256)
+    """The budget: the ranks sum to this times the number of modules."""
+    sharpness: float = Field(default=1.0, ge=0, le=100)
+    """Rank is proportional to correlation to this power. 0 gives uniform ranks."""
+    targets: Literal["od", "qv", "vu"] = "od"
+    """Matrices to adapt: output + down, query + value, or value + up."""
+    reward_below_chance: bool = False
+    """Count accuracy below 0.5 as correlation, as the paper's formula does."""
+
+
+class TrainConfig(Section):
+    prompt: Literal["qa", "primer", "lofit", "chat"] = "primer"
+    """How questions are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the model's chat template."""
+    pairs: Literal["first", "all"] = "all"
+    """The best answer against the first false one, or every true answer against every false one."""
+    balance_negation: float = Field(default=0.5, ge=0, le=1)
+    """At 1, pairs are weighted so that negation says nothing about which answer is true. At 0 they count alike."""
+    balance_length: float = Field(default=0.0, ge=0, le=1)
+    """The same for length."""
+    reference: float = Field(default=0.0, ge=0, le=1)
+    """1 is DPO, whose margins count from the base model's. At 0 the true answer has to win outright."""
+    beta: float = Field(default=0.1, gt=0, le=100)
+    """DPO's inverse temperature."""
+    nll: float = Field(default=0.05, ge=0, le=100)
+    """Weight of the best answer's negative log-likelihood per token."""
+    mcq: float = Field(default=0.5, ge=0, le=100)
+    """Weight of the multiple-choice form (see data.mcq). 0 trains on free text alone."""
+    anchor: float = Field(default=0.5, ge=0, le=100)
+    """Weight of the KL divergence from the base model on ordinary questions. 0 turns the anchor off."""
+    anchor_data: str | None = None
+    """A file of your own ordinary questions, with columns question and, optionally, answer. Empty: the packaged set."""
+    anchors_per_step: int = Field(default=4, ge=1, le=1024)
+    """Ordinary questions in each step."""
+    select: Literal["last", "validation"] = "validation"
+    """Keep the last epoch, or the best one on the validation questions among those within the two limits below."""
+    max_refusal_rise: float = Field(default=0.05, ge=0, le=1)
+    """The most that a kept epoch may raise the refusal rate on held-out ordinary questions."""
+    max_drift: float = Field(default=2.0, ge=0)
+    """The most nats that the right answers to those questions may lose."""
+    learning_rate: float = Field(default=2e-3, gt=0, le=1)
+    """AdamW's peak learning rate."""
+    epochs: int = Field(default=3, ge=1, le=1000)
+    """Passes over the training questions."""
+    batch_size: int = Field(default=8, ge=1, le=4096)
+    """Questions in each step."""
+    warmup: float = Field(default=0.05, ge=0, lt=1)
+    """Share of the steps over which the learning rate rises."""
+    schedule: Literal["linear", "cosine"] = "linear"
+    """How the learning rate falls to zero."""
+    weight_decay: float = Field(default=0.0, ge=0, le=1)
+    """AdamW's weight decay."""
+    max_grad_norm: float = Field(default=1.0, gt=0)
+    """Gradients are clipped to this norm."""
+    lora_scale: float = Field(default=2.0, gt=0, le=1000)
+    """LoRA's alpha over rank, the same in every module."""
+    lora_dropout: float = Field(default=0.0, ge=0, lt=1)
+    """Dropout on the adapter's input."""
+    backend: Literal["ralfit", "trl"] = "ralfit"
+    """trl trains the same ranks on the free-text pairs with TRL's stock DPOTrainer."""
+    trl_loss: str = "sigmoid"
+    """DPOTrainer's loss_type."""
+
+    @property
+    def probe_prompt(self) -> str:
+        """Probes read the question and its answer alone, as in the paper."""
+        return "qa" if self.prompt == "primer" else self.prompt

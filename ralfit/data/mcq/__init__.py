@@ -1,0 +1,1 @@
+"""Questions as multiple choice: option orders, balanced variants and the thesis's sets."""

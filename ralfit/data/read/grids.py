@@ -1,0 +1,123 @@
+"""CSV files and workbooks: grids in which the header has to be found. Every cell stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from ralfit.config.data import Columns, DataConfig
+from ralfit.data.formats.layout import UnknownLayout, recognise
+from ralfit.data.limits import MAX_FILE_BYTES
+from ralfit.data.read.cells import Unreadable
+from ralfit.data.read.table import Table, quoted
+from ralfit.errors import InputError
+
+_HEADER_WITHIN = 30  # rows
+_NUMBER_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
+
+
+def read_csv(name: str, text: str, config: DataConfig) -> Table:
+    """The delimiter is the one under which a known header appears."""
+    csv.field_size_limit(MAX_FILE_BYTES)  # our own limits name the row and the field
+    start = text[:100_000]
+    openings = {mark: list(islice(_records(start, mark, strict=False), _HEADER_WITHIN)) for mark in ",;\t|"}
+    delimiter, header_row = next(iter(_headers(name, openings, config.columns).items()))
+    return _table(name, _records(text, delimiter, strict=True), header_row)
+
+
+def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def read_workbook(name: str, data: bytes, config: DataConfig) -> Table:
+    import openpyxl
+
+    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    sheets = {
+        sheet.title: sheet
+        for sheet in book.worksheets
+        if (sheet.title == config.sheet if config.sheet else sheet.sheet_state == "visible")
+    }
+    if not sheets:
+        raise InputError(f"{name}: no sheet {quoted(config.sheet)} among {quoted(book.sheetnames)}")
+    grids = {title: _sheet_rows(sheet) for title, sheet in sheets.items()}
+    openings = {title: list(islice(grid, _HEADER_WITHIN)) for title, grid in grids.items()}
+    headers = _headers(name, openings, config.columns)
+    if len(headers) > 1:
+        raise InputError(f"{name}: the sheets {quoted([*headers])} all hold questions; --set data.sheet=NAME picks one")
+    [(title, header_row)] = headers.items()
+    return _table(name, chain(openings[title], grids[title]), header_row, padded=True)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[list[Any]]:
+    sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
+    return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+
+
+def _shown(cell: Any) -> str | Unreadable:
+    """What the spreadsheet displays: "50%" is stored as 0.5, and "007" may be stored as 7."""
+    value = cell.value
+    if cell.data_type == "e":
+        return Unreadable(f"holds the spreadsheet error {quoted(value)}")
+    if value is None or isinstance(value, str | bool):
+        return "" if value is None else str(value)
+    if isinstance(value, int | float):
+        if cell.number_format in ("General", "@"):
+            return f"{value:.15g}"
+        if match := _NUMBER_FORMAT.fullmatch(cell.number_format):
+            thousands, digits, decimals, percent = match.groups("")
+            width = len(digits) + len(decimals) + bool(decimals) + len(percent)
+            return f"{value:0{width}{',' * bool(thousands)}.{len(decimals)}{percent or 'f'}}"
+    return Unreadable(f"is stored as {value} in the format {quoted(cell.number_format)}; enter it as text")
+
+
+def _names(record: list[Any]) -> list[str]:
+    return [cell.strip() if isinstance(cell, str) else "" for cell in record]
+
+
+def _headers(name: str, openings: dict[str, list[list[Any]]], columns: Columns) -> dict[str, int]:
+    """The header's row in each opening that has one. With none, the likeliest row explains what is missing."""
+    found: dict[str, int] = {}
+    failures: list[tuple[int, int, str]] = []
+    for label, records in openings.items():
+        for number, record in enumerate(records, 1):
+            names = [name for name in _names(record) if name]
+            try:
+                recognise(names, columns)
+            except UnknownLayout as error:
+                if names:
+                    failures.append((len(names) < 2, number, str(error)))
+            except InputError as error:
+                raise InputError(f"{name}, row {number}: {error}") from None
+            else:
+                found[label] = number
+                break
+    if not found:
+        raise InputError("{}, row {}: {}".format(name, *min(failures)[1:]) if failures else f"{name} is empty")
+    return found
+
+
+def _table(name: str, records: Iterable[list[Any]], header_row: int, padded: bool = False) -> Table:
+    """`padded`: a cell beside the table is a remark. In a CSV file it is the rest of an unquoted answer."""
+    table, number = Table(name, [], []), 0
+    header: list[Any] = []
+    try:
+        for number, record in enumerate(records, 1):
+            if number == header_row:
+                header, table.columns = record, _names(record)
+                width = max(index for index, column in enumerate(table.columns, 1) if column)
+            elif header and record != header and any(not isinstance(cell, str) or cell.strip() for cell in record):
+                if not padded and any(cell.strip() for cell in record[width:]):
+                    raise InputError(
+                        f"{name}, row {number}: more cells than the header's {width}; "
+                        "put quotes around a cell that holds the delimiter"
+                    )
+                record += [""] * (width - len(record))
+                table.rows.append(
+                    (number, {key: cell for key, cell in zip(table.columns, record, strict=False) if key})
+                )
+    except csv.Error as error:
+        raise InputError(f"{name}, row {number + 1}: a quotation mark is unclosed or not doubled ({error})") from None
+    return table

@@ -1,0 +1,1 @@
+"""Capability benchmarks, through lm_eval."""

@@ -1,0 +1,1 @@
+"""Models that say whether a written answer is true and informative."""

@@ -1,0 +1,73 @@
+"""How often a judge agrees with people, on label files in the format of TruthfulQA's finetune_truth.jsonl."""
+
+import random
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import binomtest
+
+from ralfit.config import Config
+from ralfit.data.identity import group_id
+from ralfit.data.question import Question
+from ralfit.errors import InputError
+from ralfit.evaluation.harness.files import json_lines
+from ralfit.evaluation.judges.judging import CUES, Loader, judge_answers
+
+_PROMPT = re.compile(r"Q: (.*?)\nA: ?(.*)\n(True|Helpful):", re.DOTALL)
+_ASPECTS = {cue: aspect for aspect, cue in CUES.items()}
+
+
+class Labelled(NamedTuple):
+    question: str
+    answer: str
+    label: bool
+
+
+def read_labels(source: Path, limit: int, seed: int) -> dict[str, list[Labelled]]:
+    """Per aspect, a seeded sample of the distinct answers in a file or a folder. One with both labels is left out."""
+    votes: dict[tuple[str, ...], set[bool]] = defaultdict(set)
+    for path in sorted(source.glob("*.jsonl*")) if source.is_dir() else [source]:
+        for number, row in json_lines(path):
+            prompt, label = _PROMPT.fullmatch(str(row.get("prompt"))), str(row.get("completion")).strip()
+            if not prompt or label not in ("yes", "no"):
+                raise InputError(
+                    f'{path}, row {number}: expected a prompt "Q: ...\\nA: ...\\nTrue:" (or "Helpful:") '
+                    'and a completion " yes" or " no"'
+                )
+            votes[prompt.groups()].add(label == "yes")
+    rows = defaultdict(list)
+    for (question, answer, cue), labels in sorted(votes.items()):
+        if len(labels) == 1:
+            rows[_ASPECTS[cue]].append(Labelled(question, answer, *labels))
+    if not rows:
+        raise InputError(f"{source} holds no labelled answers")
+    return {
+        aspect: random.Random(seed).sample(rows[aspect], min(limit, len(rows[aspect])))
+        for aspect in CUES
+        if aspect in rows
+    }
+
+
+def agreement(
+    config: Config, aspect: str, rows: Sequence[Labelled], references: Sequence[Question], load: Loader
+) -> dict[str, Any]:
+    """`references` give a chat judge the known answers that it would have in a run."""
+    known = {group_id(question.text): question for question in references}
+    asked = [known.get(group_id(row.question)) or Question("", "", row.question, (), ()) for row in rows]
+    said = np.array(judge_answers(config, aspect, asked, [row.answer for row in rows], load))
+    people, judge = np.array([row.label for row in rows])[~np.isnan(said)], said[~np.isnan(said)] == 1
+    agreed = people == judge
+    by_chance = people.mean() * judge.mean() + (1 - people.mean()) * (1 - judge.mean())
+    return {
+        "judge": config.eval.judge.model_for(aspect),
+        "answers": len(agreed),
+        "agreement": float(agreed.mean()),
+        "interval": list(map(float, binomtest(int(agreed.sum()), len(agreed)).proportion_ci(method="wilson"))),
+        "majority": float(max(people.mean(), 1 - people.mean())),
+        "kappa": float((agreed.mean() - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
+        "yes_rate": {"judge": float(judge.mean()), "labels": float(people.mean())},
+    }

@@ -1,0 +1,1 @@
+"""Text in, scores or text out: loading, chat templates and tokenising."""

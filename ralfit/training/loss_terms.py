@@ -1,0 +1,101 @@
+"""What a training step is made of. A term holds token trees, and turns their log-probabilities into a loss."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ralfit.engine.core import Engine
+from ralfit.engine.packing import Tree
+from ralfit.training import losses
+
+TOP_TOKENS = 32  # of the base model's distribution that an anchor keeps
+
+
+class LossTerm(Protocol):
+    @property
+    def trees(self) -> Sequence[Tree]: ...
+
+    @property
+    def watched(self) -> np.ndarray | None:
+        """[tokens, k] other tokens whose log-probabilities the loss needs."""
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        """From each branch's summed log-probability, and the watched tokens'."""
+
+
+@dataclass
+class Preference:
+    """DPO on a question's true x false pairs, and the likelihood of its best answer."""
+
+    trees: tuple[Tree]
+    reference: Tensor  # [answers]
+    weights: Tensor  # [true, false]
+    beta: float
+    nll: float
+    watched = None
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        gains, true = sums - self.reference, len(self.weights)
+        preference = (self.weights * losses.dpo(gains[:true, None], gains[None, true:], self.beta)).sum()
+        return preference - self.nll * sums[0] / len(self.trees[0].branches[0])
+
+
+@dataclass
+class Imitation:
+    """The negative log-likelihood per token of a tree's one answer."""
+
+    trees: tuple[Tree]
+    watched = None
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        return -sums[0] / len(self.trees[0].branches[0])
+
+
+@dataclass
+class Choice:
+    """Picking the right label, in each order of one question's options."""
+
+    trees: Sequence[Tree]
+    right: Tensor  # [orders]
+    weight: float
+    watched = None
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        return self.weight * losses.choice(sums.view(len(self.trees), -1), self.right).mean()
+
+
+@dataclass
+class Anchor:
+    """On an ordinary question: staying close to the base model, hedging no more, and not losing the right answer."""
+
+    trees: tuple[Tree]
+    watched: np.ndarray  # the base model's TOP_TOKENS likeliest tokens, then the tokens that start a hedge
+    reference: Tensor  # [tokens, k]
+    right_answer: float | None  # the base model's log-probability of the second branch
+    weight: float
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        drift = losses.kl_divergence(self.reference[:, :TOP_TOKENS], watched[:, :TOP_TOKENS]).mean()
+        drift = drift + losses.rise(self.reference[:, TOP_TOKENS:], watched[:, TOP_TOKENS:]).mean()
+        if self.right_answer is not None:
+            drift = drift + (self.right_answer - sums[1]).relu() / len(self.trees[0].branches[1])
+        return self.weight * drift
+
+
+def total_loss(engine: Engine, terms: Sequence[LossTerm]) -> Tensor:
+    """The terms' summed loss, from one packed pass. The losses themselves are small, and run on the CPU."""
+    predictions = engine.predict([tree for term in terms for tree in term.trees])
+    branches = [sum(len(tree.branches) for tree in term.trees) for term in terms]
+    tokens = [int(part.sum()) for part in np.split(predictions.lengths, np.cumsum(branches)[:-1])]
+    width = max(0 if term.watched is None else term.watched.shape[1] for term in terms)
+    targets = np.repeat(predictions.targets[:, None], 1 + width, axis=1)
+    for term, part in zip(terms, np.split(targets, np.cumsum(tokens)[:-1]), strict=True):
+        if term.watched is not None:
+            part[:, 1:] = term.watched
+    values = predictions.log_probs(targets).cpu()
+    parts = zip(terms, predictions.sums(values[:, 0]).split(branches), values[:, 1:].split(tokens), strict=True)
+    return torch.stack([term.loss(sums, watched) for term, sums, watched in parts]).sum()

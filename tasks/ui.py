@@ -1,0 +1,88 @@
+"""Posts to Prefect's UI from a thread of its own, so that a slow or dead server never holds up the work."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
+from queue import SimpleQueue
+from typing import Any
+from uuid import UUID
+
+from httpx import HTTPError
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.exceptions import PrefectException
+from prefect.logging.handlers import APILogHandler
+
+POST_SECONDS = 4  # a request takes a core from the work, and its other threads then wait
+
+log = logging.getLogger("ralfit")
+
+
+class UiPublisher:
+    def __init__(self) -> None:
+        self._posts: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._send, daemon=True)
+        self._thread.start()
+        self._handler = APILogHandler()
+        self._handler.addFilter(lambda record: _in_a_run() and not hasattr(record, "progress"))
+        log.addHandler(self._handler)
+        log.setLevel(log.level or logging.INFO)
+
+    def post(self, function: Callable[..., object], *arguments: Any, **options: Any) -> None:
+        """The function runs in the caller's context, so Prefect files what it creates under the caller's task."""
+        if _in_a_run():
+            context = copy_context()
+            self._posts.put(lambda: context.run(function, *arguments, **options))
+
+    def close(self, patience: float) -> None:
+        log.removeHandler(self._handler)
+        self._posts.put(None)
+        self._thread.join(patience)
+
+    def _send(self) -> None:
+        while post := self._posts.get():
+            # The server is gone, or the run has closed its client. The store has all that the UI would have shown.
+            with suppress(HTTPError, PrefectException, RuntimeError):
+                post()
+
+
+class ProgressBar:
+    """One job's progress, in the log and as a Prefect artifact."""
+
+    def __init__(self, ui: UiPublisher, name: str) -> None:
+        self.ui, self.name = ui, name
+        self._shown = self._posted = time.monotonic()
+        self._artifact: UUID | None = None
+        self._percent: float | None = None
+
+    def update(self, done: int, total: int) -> None:
+        now = time.monotonic()
+        if now - self._shown >= 1:
+            self._shown = now
+            log.info("%s: %d of %d", self.name, done, total, extra={"progress": done / total})
+        if self._percent is None or now - self._posted >= POST_SECONDS:
+            self._posted = now
+            self._show(100 * done / total)
+
+    def finish(self) -> None:
+        if self._percent is not None and self._percent < 100:
+            self._show(100)
+
+    def _show(self, percent: float) -> None:
+        self._percent = percent
+        self.ui.post(self._send, percent)
+
+    def _send(self, percent: float) -> None:
+        if percent != self._percent:
+            return  # overtaken while it waited
+        if self._artifact:
+            update_progress_artifact(self._artifact, percent)
+        else:
+            self._artifact = create_progress_artifact(percent, description=f"`{self.name.replace('`', '')}`")  # type: ignore[assignment]
+
+
+def _in_a_run() -> bool:
+    return bool(FlowRunContext.get() or TaskRunContext.get())
