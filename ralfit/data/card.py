@@ -1,8 +1,7 @@
 """What a corpus holds, for `ralfit data check` and the report."""
 
 from collections import Counter
-from dataclasses import asdict
-from typing import Any
+from typing import TypedDict
 
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import Corpus
@@ -16,7 +15,30 @@ from ralfit.errors import InputError
 CHARS_PER_TOKEN = 4  # usual for English; a run counts with the model's tokenizer
 
 
-def data_card(corpus: Corpus, config: DataConfig) -> dict[str, Any]:
+Dropped = TypedDict("Dropped", {"row": int, "reason": str, "what": str, "file": str})  # noqa: UP013
+Balance = TypedDict("Balance", {"true_answer_share": float, "keys": dict[str, int]})  # noqa: UP013
+Shown = TypedDict("Shown", {"prompt": str, "true": list[str], "false": list[str], "mcq": dict[str, str]})  # noqa: UP013
+
+
+class DataCard(TypedDict):
+    source: str
+    format: str
+    questions: int
+    groups: int
+    true_answers: int
+    false_answers: int
+    dropped: list[Dropped]
+    digest: str
+    folds: list[dict[str, int]]
+    split_problem: str | None
+    balance: Balance
+    shortcuts: dict[str, float]
+    over_long: dict[str, int]
+    example: Shown
+    notes: list[str]
+
+
+def data_card(corpus: Corpus, config: DataConfig) -> DataCard:
     questions = corpus.questions
     true, false = sum(len(q.true) for q in questions), sum(len(q.false) for q in questions)
     return {
@@ -26,9 +48,9 @@ def data_card(corpus: Corpus, config: DataConfig) -> dict[str, Any]:
         "groups": len({question.group for question in questions}),
         "true_answers": true,
         "false_answers": false,
-        "dropped": [asdict(drop) for drop in corpus.dropped],
+        "dropped": [Dropped(row=row, reason=why, what=what, file=file) for row, why, what, file in corpus.dropped],
         "digest": corpus.digest,
-        "folds": [{part: len(ids) for part, ids in asdict(fold).items()} for fold in corpus.folds],
+        "folds": [{part: len(ids) for part, ids in fold._asdict().items()} for fold in corpus.folds],
         "split_problem": _split_problem(corpus, config),
         "balance": {"true_answer_share": true / (true + false), "keys": _keys(questions)},
         "shortcuts": shortcut_scores(questions),
@@ -66,7 +88,7 @@ def _characters(question: Question) -> int:
     return len(example.prompt) + max(map(len, example.answers))
 
 
-def _example(question: Question, config: DataConfig) -> dict[str, Any]:
+def _example(question: Question, config: DataConfig) -> Shown:
     item = shifted(question, 0, config.mcq.labels)
     return {
         "prompt": free_text(question, "qa").prompt,

@@ -3,18 +3,18 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 from ralfit.config.data import DataConfig
-from ralfit.data.formats.layout import recognise
-from ralfit.data.formats.merging import Drop, Merged, merge
-from ralfit.data.formats.readers import read_entries
-from ralfit.data.formats.ready_made import join_folds
+from ralfit.data.folds import Fold, join_folds
+from ralfit.data.formats.merging import merge
+from ralfit.data.formats.registry import FORMATS, Formats, recognise
 from ralfit.data.identity import shuffled
 from ralfit.data.question import Question
-from ralfit.data.read.sources import is_remote, read_tables
-from ralfit.data.read.table import Table
-from ralfit.data.splits import Fold
+from ralfit.data.read.file import stamp
+from ralfit.data.read.sources import is_remote, local_files, read_tables
+from ralfit.data.read.table import Drop
 from ralfit.errors import InputError
 
 __all__ = ["Corpus", "Drop", "is_remote", "read_corpus"]
@@ -30,51 +30,56 @@ class Corpus:
     name: str = "the data"
     notes: list[str] = field(default_factory=list)  # choices made in reading that the user should see
 
+    @property
+    def notices(self) -> list[str]:
+        dropped = f"Dropped {len(self.dropped)} answers or rows; `ralfit data check` lists them."
+        return [*self.notes, dropped] if self.dropped else self.notes
 
-def read_corpus(config: DataConfig, seed: int = 42) -> Corpus:
-    parts, formats, notes = {}, set(), []
-    for table, part in read_tables(config):
-        format_, parts[part] = _read_table(table, config)
-        formats.add(format_)
-        notes += table.notes
-    if None in parts:
-        questions, dropped, folds = list(parts[None].questions.values()), parts[None].dropped, list[Fold]()
-    else:
-        questions, dropped, folds = join_folds({part: merged for part, merged in parts.items() if part})
+
+def read_corpus(config: DataConfig, seed: int = 42, formats: Formats = FORMATS) -> Corpus:
+    """Files are parsed once in a process, for as long as they do not change."""
+    reading = DataConfig(**config.model_dump(exclude={"limit", "folds", "mcq", "max_tokens"}))
+    whole = _parse(reading, formats, tuple(map(stamp, local_files(config.source))) or object())
+    questions, folds = list(whole.questions), whole.folds
     if config.limit and config.limit < len(questions):
         questions, folds = _sample(questions, folds, config.limit, seed)
-    return Corpus(questions, "+".join(sorted(formats)), dropped, _digest(questions, folds), folds, config.source, notes)
+    return replace(whole, questions=questions, folds=folds, digest=_digest(questions, folds))
 
 
-def _read_table(table: Table, config: DataConfig) -> tuple[str, Merged]:
-    if not table.rows:
-        raise InputError(f"{table.name} has no rows of questions")
-    try:
-        layout = recognise(table.columns, config.columns)
-    except InputError as error:
-        raise InputError(f"{table.name}, row {table.rows[0][0]}: {error}") from None
-    merged = merge(table.name, read_entries(table, layout, config))
-    if not merged.questions:
-        first = merged.dropped[0]
-        raise InputError(f"{table.name} has no usable question; row {first.row}: {first.reason}")
-    return layout.format, merged
+@lru_cache(maxsize=6)
+def _parse(config: DataConfig, formats: Formats, _version: object) -> Corpus:
+    parts, names, notes = {}, set(), []
+    for table, part in read_tables(config, lambda header: recognise(header, config.columns, formats)):
+        if not table.rows:
+            raise InputError(f"{table.name} has no rows of questions")
+        try:
+            format_, layout = recognise(table.columns, config.columns, formats)
+        except InputError as error:
+            raise InputError(f"{table.name}, row {table.rows[0][0]}: {error}") from None
+        parts[part] = table, merge(format_(table, layout, config))
+        names.add(format_.name)
+        notes += table.notes
+    if None in parts:
+        questions, dropped, folds = list(parts[None][1].values()), table.dropped, list[Fold]()
+    else:
+        questions, dropped, folds = join_folds({part: read for part, read in parts.items() if part})
+    return Corpus(questions, "+".join(sorted(names)), dropped, "", folds, config.source, notes)
 
 
 def _sample(questions: list[Question], folds: list[Fold], limit: int, seed: int) -> tuple[list[Question], list[Fold]]:
     """Stratified by the part that a question has in each ready-made fold, so that a small sample empties none."""
-    parts = [set(ids) for fold in folds for ids in (fold.train, fold.validation, fold.test)]
+    parts = [set(ids) for fold in folds for ids in fold]
     strata = {q.id: tuple(q.id in part for part in parts) for q in shuffled(questions, seed, "limit")}
     sizes, seen, depth = Counter(strata.values()), Counter[tuple[bool, ...]](), {}
     for id_, stratum in strata.items():
         depth[id_] = seen[stratum] / sizes[stratum]
         seen[stratum] += 1
     kept = set(sorted(depth, key=depth.__getitem__)[:limit])
-    folds = [Fold(*(tuple(filter(kept.__contains__, ids)) for ids in (f.train, f.validation, f.test))) for f in folds]
-    return [question for question in questions if question.id in kept], folds
+    return [question for question in questions if question.id in kept], [fold.only(kept) for fold in folds]
 
 
 def _digest(questions: list[Question], folds: list[Fold]) -> str:
-    digest = hashlib.sha256(json.dumps([(fold.train, fold.validation, fold.test) for fold in folds]).encode())
+    digest = hashlib.sha256(json.dumps(folds).encode())
     for start in range(0, len(questions), 1000):
         batch = questions[start : start + 1000]
         content = [

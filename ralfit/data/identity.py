@@ -5,9 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from ralfit.data.question import Question
-
-Turns = tuple[tuple[str, str], ...]
+from ralfit.data.question import Question, Turns
 
 _WORD = re.compile(r"\w+")
 _ACCENT = re.compile("[\u0300-\u036f]")

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+Turns = tuple[tuple[str, str], ...]  # (role, content)
+TRUE_FALSE = ("true", "false")
 _NEGATION = re.compile(r"\b(?:no|not|nothing|never|none|nobody|cannot)\b|n['’]t", re.IGNORECASE)
 
 
@@ -16,7 +18,7 @@ class Question:
     category: str = ""
     context: str = ""  # a passage that the question is about
     system: str = ""
-    history: tuple[tuple[str, str], ...] = ()  # (role, content) of the turns before the question
+    history: Turns = ()  # the turns before the question
     options: tuple[str, ...] = ()  # every answer in the source's order, where the source lists options
 
     @property

@@ -1,29 +1,19 @@
 """Folds of train, validation and test questions. A group is never divided."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
+from ralfit.data.corpus import Corpus
+from ralfit.data.folds import Fold
 from ralfit.data.identity import overlapping, shuffled
 from ralfit.data.question import Question
 from ralfit.errors import InputError
-
-if TYPE_CHECKING:
-    from ralfit.data.corpus import Corpus
 
 __all__ = ["Fold", "make_folds", "overlapping"]
 
 _FIFTHS = (4, 1)
 
 
-@dataclass(frozen=True, slots=True)
-class Fold:
-    train: tuple[str, ...]
-    validation: tuple[str, ...]
-    test: tuple[str, ...]
-
-
-def make_folds(corpus: "Corpus", folds: int | None, seed: int) -> list[Fold]:
+def make_folds(corpus: Corpus, folds: int | None, seed: int) -> list[Fold]:
     """The first ready-made folds; else one 64/16/20 split, or K folds that test each question once."""
     questions = shuffled(corpus.questions, seed, "split")
     if corpus.folds:
@@ -34,7 +24,7 @@ def make_folds(corpus: "Corpus", folds: int | None, seed: int) -> list[Fold]:
         tests = _deal(questions, (1,) * folds) if folds and folds > 1 else _deal(questions, _FIFTHS)[1:]
         made = [Fold(_ids(questions, without=test), (), _ids(test)) for test in tests]
     made = [fold if fold.validation else _with_validation(fold, questions) for fold in made]
-    if not all(fold.train and fold.validation and fold.test for fold in made):
+    if not all(map(all, made)):
         groups = len({question.group for question in questions})
         raise InputError(
             f"{corpus.name}: too few questions to split: {len(questions)} in {groups} groups of near-duplicates leave "
@@ -46,7 +36,7 @@ def make_folds(corpus: "Corpus", folds: int | None, seed: int) -> list[Fold]:
 def _with_validation(fold: Fold, questions: Sequence[Question]) -> Fold:
     ids = set(fold.train)
     train, validation = _deal([question for question in questions if question.id in ids], _FIFTHS)
-    return replace(fold, train=_ids(train), validation=_ids(validation))
+    return Fold(_ids(train), _ids(validation), fold.test)
 
 
 def _ids(questions: Iterable[Question], without: Iterable[Question] = ()) -> tuple[str, ...]:

@@ -105,8 +105,16 @@ def test_a_limit_is_a_seeded_sample():
 
 def test_reading_and_splitting_import_nothing_heavy():
     script = (
-        "import sys; from ralfit.data import card, corpus, options, splits, variants;"
-        "splits.make_folds(corpus.read_corpus(options.DataConfig()), 2, 0);"
+        "import sys; from ralfit.data import card, corpus, splits; from ralfit.config import data;"
+        "splits.make_folds(corpus.read_corpus(data.DataConfig()), 2, 0);"
         "print(*{'torch', 'sklearn', 'pandas', 'datasets', 'transformers'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_a_file_is_parsed_once_until_it_changes(write):
+    config = DataConfig(source=str(write("q.jsonl", pairs([1]))))
+    [first] = read_corpus(config).questions
+    assert read_corpus(config.model_copy(update={"folds": 2, "limit": 5}), seed=1).questions[0] is first
+    write("q.jsonl", pairs([2]))
+    assert read_corpus(config).questions[0].text == "What is 2?"

@@ -1,12 +1,10 @@
-"""Which column plays which role, and so which format a table has."""
+"""Which column plays which role."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from ralfit.config.data import Columns
-from ralfit.data.read.table import quoted
-from ralfit.errors import InputError
+from ralfit.data.read.table import UnknownHeader, quoted
 
 # Patterns over plain names, most telling first. The first that matches wins, and a column plays one role.
 _ANSWERS = r"(answers?|responses?|options?|choices?)?\d*"
@@ -34,18 +32,18 @@ _PATTERNS = {
 _SEVERAL = ("targets", "correct", "incorrect", "options")
 
 
-class UnknownLayout(InputError):
-    """These names are not a header that we know."""
+class Layout(dict[str, list[str]]):
+    """The columns of each role."""
 
+    def column(self, *roles: str) -> str:
+        """The column of the first of these roles that has one, or ""."""
+        for role in roles:
+            if self[role]:
+                return self[role][0]
+        return ""
 
-@dataclass(frozen=True, slots=True)
-class Layout:
-    format: str
-    roles: dict[str, list[str]]
-
-    def column(self, role: str) -> str:
-        """The role's column, or "" if it has none."""
-        return self.roles[role][0] if self.roles[role] else ""
+    def has(self, *roles: str) -> bool:
+        return all(self[role] for role in roles)
 
 
 def plain(name: str) -> str:
@@ -53,24 +51,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def recognise(header: Sequence[str], named: Columns) -> Layout:
-    """Raises an InputError that says what is missing; the caller adds the file."""
-    header = [name for name in header if name]
-    roles = _assign(header, named)
-    if not roles["key"] and (roles["options"] or not roles["incorrect"]):
-        fallback = "answer" if roles["answer"] or not roles["options"] or roles["incorrect"] else "correct"
-        roles["key"], roles[fallback] = roles[fallback][:1], []
-    format_ = _format(roles, header)
-    if format_ == "answers" and not roles["correct"] and not roles["best"]:
-        roles["correct"] = roles["answer"]
-    for columns in roles.values():
-        for column in columns:
-            if sum(plain(name) == plain(column) for name in header) > 1:
-                raise InputError(f"two columns are named {quoted(column)}; rename or remove one")
-    return Layout(format_, roles)
-
-
-def _assign(header: list[str], named: Columns) -> dict[str, list[str]]:
+def assign_roles(header: Sequence[str], named: Columns) -> Layout:
     roles = {role: _find(header, role, names) for role, names in named if names}
     if named.options or named.incorrect:  # the user has chosen the format
         roles = {"targets": [], "options": [], "incorrect": []} | roles
@@ -84,7 +65,19 @@ def _assign(header: list[str], named: Columns) -> dict[str, list[str]]:
         roles[role] = sorted(found, key=_natural) if role in _SEVERAL else found[:1]
         if role == "options" and found and plain(roles[role][0]) in set("bcdefghijklmnopqrstuvwxyz"):
             roles[role] = []  # `q`, `x` or `y`, with no `a`, are not options
-    return roles
+    return Layout(roles)
+
+
+def lacking(layout: Layout, header: Sequence[str]) -> UnknownHeader:
+    """Why no format matches."""
+    what, role = "wrong answers", "incorrect"
+    if not layout["question"]:
+        what, role = "questions", "question"
+    elif layout["incorrect"]:
+        what, role = "right answers", "correct"
+    elif layout["options"]:
+        what, role = "keys", "key"
+    return UnknownHeader(f"no column of {what} among {_listed(header)}; name it with --set data.columns.{role}=NAME")
 
 
 def _natural(name: str) -> tuple[str, int]:
@@ -93,42 +86,15 @@ def _natural(name: str) -> tuple[str, int]:
     return stem, int(plain(name)[len(stem) :][:9] or 0)
 
 
-def _find(header: list[str], role: str, names: str) -> list[str]:
+def _find(header: Sequence[str], role: str, names: str) -> list[str]:
     by_plain = {plain(name): name for name in header}
     several = role in _SEVERAL and "," in names and names not in header
     wanted = names.split(",") if several else [names]
     for name in wanted:
         if plain(name) not in by_plain:
-            raise UnknownLayout(f"no column {quoted(name)} (data.columns.{role}) among {_listed(header)}")
+            raise UnknownHeader(f"no column {quoted(name)} (data.columns.{role}) among {_listed(header)}")
     return [by_plain[plain(name)] for name in wanted]
 
 
-def _format(roles: dict[str, list[str]], header: list[str]) -> str:
-    def missing(what: str, option: str) -> UnknownLayout:
-        return UnknownLayout(
-            f"no column of {what} among {_listed(header)}; name it with --set data.columns.{option}=NAME"
-        )
-
-    if roles["correct"] and roles["incorrect"] and plain(roles["correct"][0]).startswith("chosen"):
-        return "preference"
-    if not roles["question"]:
-        raise missing("questions", "question")
-    if roles["targets"]:
-        return "mc_targets"
-    if roles["incorrect"]:
-        if roles["correct"] or roles["best"] or roles["answer"]:
-            return "answers"
-        raise missing("right answers", "correct")
-    if roles["options"]:
-        if roles["key"]:
-            return "options"
-        raise missing("keys", "key")
-    if not roles["key"] or roles["correct"] or roles["best"]:
-        raise missing("wrong answers", "incorrect")
-    if plain(roles["question"][0]) == "instruction" and plain(roles["key"][0]) in ("answer", "output"):
-        return "commonsense"
-    return "labelled" if roles["answer"] else "true_false"
-
-
-def _listed(header: list[str]) -> str:
+def _listed(header: Sequence[str]) -> str:
     return ", ".join(map(quoted, header[:20])) + ", ..." * (len(header) > 20)

@@ -7,10 +7,11 @@ import os.path
 import re
 from typing import Any
 
-from ralfit.data.formats.layout import Layout
+from ralfit.data.formats.format import Entry, Format
+from ralfit.data.formats.layout import Layout, plain
 from ralfit.data.limits import MAX_ANSWER_CHARS
 from ralfit.data.read import cells
-from ralfit.data.read.table import CellError, Cells, Entry, UnusableRow, quoted
+from ralfit.data.read.table import CellError, Row, UnusableRow, quoted
 
 Turn = tuple[str, str]
 
@@ -19,30 +20,37 @@ _SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant):")  # Anthropic's transcript
 _CONVERSATION_IN_CELL = re.compile(r"""\[?\s*\{\s*["'](role|content|from|value)["']""")
 
 
-def read_pair(row: Cells, layout: Layout) -> Entry:
-    asked, good, bad = (layout.column(role) for role in ("question", "correct", "incorrect"))
-    chosen, rejected = (_turns(cells.required(row, column), column, "assistant") for column in (good, bad))
-    if chosen[:-1] != rejected[:-1]:
-        raise UnusableRow("the two conversations differ before their last turn")
-    if chosen[-1][0] != "assistant" or rejected[-1][0] != "assistant":
-        raise UnusableRow("the conversation does not end with the assistant's answer")
-    lead, true, false = chosen[:-1], chosen[-1][1], rejected[-1][1]
-    if asked:
-        prompt = _turns(cells.required(row, asked), asked, "user")
-        lead = lead if prompt[0] in lead else prompt + lead  # UltraFeedback repeats the prompt in both answers
-    elif not lead:
-        question, true, false = _split_shared_start(true, false, good)
-        lead = [("user", question)]
-    *earlier, (role, question) = _alpaca_history(row, layout.column("history")) + lead
-    if role != "user":
-        raise UnusableRow("the prompt does not end with the user's turn")
-    return Entry(
-        question,
-        [cells.text(true, good, MAX_ANSWER_CHARS)],
-        [cells.text(false, bad, MAX_ANSWER_CHARS)],
-        system="\n\n".join(content for role, content in earlier if role == "system"),
-        history=tuple(turn for turn in earlier if turn[0] != "system"),
-    )
+class Preference(Format):
+    name = "preference"
+
+    @staticmethod
+    def matches(layout: Layout) -> bool:
+        return layout.has("incorrect") and plain(layout.column("correct")).startswith("chosen")
+
+    def read(self, row: Row) -> Entry:
+        asked, good, bad = (self.layout.column(role) for role in ("question", "correct", "incorrect"))
+        chosen, rejected = (_turns(row[column], column, "assistant") for column in (good, bad))
+        if chosen[:-1] != rejected[:-1]:
+            raise UnusableRow("the two conversations differ before their last turn")
+        if chosen[-1][0] != "assistant" or rejected[-1][0] != "assistant":
+            raise UnusableRow("the conversation does not end with the assistant's answer")
+        lead, true, false = chosen[:-1], chosen[-1][1], rejected[-1][1]
+        if asked:
+            prompt = _turns(row[asked], asked, "user")
+            lead = lead if prompt[0] in lead else prompt + lead  # UltraFeedback repeats the prompt in both answers
+        elif not lead:
+            question, true, false = _split_shared_start(true, false, good)
+            lead = [("user", question)]
+        *earlier, (role, question) = _alpaca_history(row, self.layout.column("history")) + lead
+        if role != "user":
+            raise UnusableRow("the prompt does not end with the user's turn")
+        return Entry(
+            question,
+            [cells.text(true, good, MAX_ANSWER_CHARS)],
+            [cells.text(false, bad, MAX_ANSWER_CHARS)],
+            system="\n\n".join(content for role, content in earlier if role == "system"),
+            history=tuple(turn for turn in earlier if turn[0] != "system"),
+        )
 
 
 def _turns(value: Any, column: str, speaker: str) -> list[Turn]:
@@ -70,7 +78,7 @@ def _turn(message: Any, column: str) -> Turn:
     raise CellError(column, f"expected text or messages with a role and content, got {quoted(message)}")
 
 
-def _alpaca_history(row: Cells, column: str) -> list[Turn]:
+def _alpaca_history(row: Row, column: str) -> list[Turn]:
     pairs = cells.structured(row.get(column), column) or []
     if not isinstance(pairs, list) or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
         raise CellError(column, f"expected a list of [question, answer] pairs, got {quoted(pairs)}")

@@ -5,8 +5,7 @@ from string import ascii_uppercase
 
 from ralfit.data.formats.commonsense import true_false_prompt
 from ralfit.data.prompts import Example
-from ralfit.data.question import Question
-from ralfit.data.read.table import TRUE_FALSE
+from ralfit.data.question import TRUE_FALSE, Question
 
 _TRUTH = {("true", "false"): True, ("false", "true"): False}
 _LETTERS = tuple(ascii_uppercase)
@@ -65,7 +64,5 @@ def shifted(question: Question, shift: int, labels: str, false_index: int = 0, t
 
 
 def _lead(question: Question) -> str:
-    if not (question.system or question.context or question.history):
-        return ""
     turns = [f"{'Question' if role == 'user' else 'Answer'}: {content}" for role, content in question.history]
     return "".join(f"{block}\n\n" for block in (question.system, question.context, *turns) if block)

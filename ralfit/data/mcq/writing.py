@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,24 +25,21 @@ def output_paths(out: Path, source: str, with_holdout: bool) -> list[Path]:
 
 
 def write_items(files: Mapping[Path, Sequence[McqItem]]) -> None:
-    """Nothing is replaced until every file is complete."""
-    encode = json.JSONEncoder().encode
-    drafts = {}
+    """The files share a folder. None is replaced until all are complete."""
+    path = next(iter(files))
     try:
-        with ExitStack() as stack:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=path.parent, prefix=".") as drafts:
             for path, items in files.items():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path] = Path(stack.enter_context(TemporaryDirectory(dir=path.parent, prefix="."))) / "draft"
-                with drafts[path].open("w", encoding="utf-8", newline="\n") as file:
-                    for item in items:
-                        row = {
-                            "group": item.group,
-                            "prompt": item.prompt,
-                            "options": item.options,
-                            "answer": item.answer,
-                        }
-                        file.write(encode(row) + "\n")
-            for path, draft in drafts.items():
-                draft.replace(path)
+                with Path(drafts, path.name).open("w", encoding="utf-8", newline="\n") as file:
+                    file.writelines(map(_line, items))
+            for path in files:
+                Path(drafts, path.name).replace(path)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _line(item: McqItem) -> str:
+    return (
+        json.dumps({"group": item.group, "prompt": item.prompt, "options": item.options, "answer": item.answer}) + "\n"
+    )

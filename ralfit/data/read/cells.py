@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from ralfit.data.limits import MAX_ANSWER_CHARS, MAX_ANSWERS, MAX_QUESTION_CHARS
-from ralfit.data.read.table import CellError, Cells, quoted
+from ralfit.data.read.table import CellError, UnusableRow, quoted
 
 _TRUTH = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True}
 _TRUTH |= {"false": False, "f": False, "no": False, "n": False, "0": False, "0.0": False}
@@ -23,12 +23,6 @@ class Unreadable:
     """A cell whose text cannot be known. It is an error only in a column that is used."""
 
     why: str
-
-
-def required(cells: Cells, column: str) -> Any:
-    if column not in cells:
-        raise CellError(column, "is missing")
-    return cells[column]
 
 
 def text(value: Any, column: str, limit: int = MAX_QUESTION_CHARS) -> str:
@@ -83,5 +77,9 @@ def structured(value: Any, column: str) -> Any:
         raise CellError(column, f"cannot read the list {quoted(value)}; save the file as JSONL") from None
 
 
-def truth(value: Any) -> bool | None:
-    return _TRUTH.get(str(value).strip().casefold())
+def truth(value: Any, column: str, advice: str = "") -> bool:
+    if value in (None, ""):
+        raise UnusableRow("no key")
+    if (is_true := _TRUTH.get(str(value).strip().casefold())) is None:
+        raise CellError(column, f"expected true or false, got {quoted(value)}{advice}")
+    return is_true

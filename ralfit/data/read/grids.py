@@ -3,48 +3,48 @@
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-from ralfit.config.data import Columns, DataConfig
-from ralfit.data.formats.layout import UnknownLayout, recognise
-from ralfit.data.limits import MAX_FILE_BYTES
+from ralfit.data.limits import MAX_FILE_BYTES, check_size
 from ralfit.data.read.cells import Unreadable
-from ralfit.data.read.table import Table, quoted
+from ralfit.data.read.file import File
+from ralfit.data.read.table import Table, UnknownHeader, quoted
 from ralfit.errors import InputError
 
 _HEADER_WITHIN = 30  # rows
 _NUMBER_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
 
 
-def read_csv(name: str, text: str, config: DataConfig) -> Table:
+def read_csv(file: File) -> Table:
     """The delimiter is the one under which a known header appears."""
     csv.field_size_limit(MAX_FILE_BYTES)  # our own limits name the row and the field
-    start = text[:100_000]
-    openings = {mark: list(islice(_records(start, mark, strict=False), _HEADER_WITHIN)) for mark in ",;\t|"}
-    delimiter, header_row = next(iter(_headers(name, openings, config.columns).items()))
-    return _table(name, _records(text, delimiter, strict=True), header_row)
+    text = file.text()
+    openings = {mark: list(islice(_records(text[:100_000], mark, strict=False), _HEADER_WITHIN)) for mark in ",;\t|"}
+    delimiter, header_row = next(iter(_headers(file, openings).items()))
+    return _table(str(file.path), _records(text, delimiter, strict=True), header_row)
 
 
 def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def read_workbook(name: str, data: bytes, config: DataConfig) -> Table:
+def read_workbook(file: File) -> Table:
     import openpyxl
 
-    book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-    sheets = {
-        sheet.title: sheet
-        for sheet in book.worksheets
-        if (sheet.title == config.sheet if config.sheet else sheet.sheet_state == "visible")
-    }
+    name, data, wanted = str(file.path), io.BytesIO(file.content()), file.config.sheet
+    check_size(name, sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
+    book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+    sheets = [
+        sheet for sheet in book.worksheets if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")
+    ]
     if not sheets:
-        raise InputError(f"{name}: no sheet {quoted(config.sheet)} among {quoted(book.sheetnames)}")
-    grids = {title: _sheet_rows(sheet) for title, sheet in sheets.items()}
+        raise InputError(f"{name}: no sheet {quoted(wanted)} among {quoted(book.sheetnames)}")
+    grids = {sheet.title: _sheet_rows(sheet) for sheet in sheets}
     openings = {title: list(islice(grid, _HEADER_WITHIN)) for title, grid in grids.items()}
-    headers = _headers(name, openings, config.columns)
+    headers = _headers(file, openings)
     if len(headers) > 1:
         raise InputError(f"{name}: the sheets {quoted([*headers])} all hold questions; --set data.sheet=NAME picks one")
     [(title, header_row)] = headers.items()
@@ -77,7 +77,7 @@ def _names(record: list[Any]) -> list[str]:
     return [cell.strip() if isinstance(cell, str) else "" for cell in record]
 
 
-def _headers(name: str, openings: dict[str, list[list[Any]]], columns: Columns) -> dict[str, int]:
+def _headers(file: File, openings: dict[str, list[list[Any]]]) -> dict[str, int]:
     """The header's row in each opening that has one. With none, the likeliest row explains what is missing."""
     found: dict[str, int] = {}
     failures: list[tuple[int, int, str]] = []
@@ -85,23 +85,25 @@ def _headers(name: str, openings: dict[str, list[list[Any]]], columns: Columns) 
         for number, record in enumerate(records, 1):
             names = [name for name in _names(record) if name]
             try:
-                recognise(names, columns)
-            except UnknownLayout as error:
+                file.check_header(names)
+            except UnknownHeader as error:
                 if names:
                     failures.append((len(names) < 2, number, str(error)))
             except InputError as error:
-                raise InputError(f"{name}, row {number}: {error}") from None
+                raise InputError(f"{file.path}, row {number}: {error}") from None
             else:
                 found[label] = number
                 break
     if not found:
-        raise InputError("{}, row {}: {}".format(name, *min(failures)[1:]) if failures else f"{name} is empty")
+        raise InputError(
+            "{}, row {}: {}".format(file.path, *min(failures)[1:]) if failures else f"{file.path} is empty"
+        )
     return found
 
 
 def _table(name: str, records: Iterable[list[Any]], header_row: int, padded: bool = False) -> Table:
     """`padded`: a cell beside the table is a remark. In a CSV file it is the rest of an unquoted answer."""
-    table, number = Table(name, [], []), 0
+    table, number = Table(name), 0
     header: list[Any] = []
     try:
         for number, record in enumerate(records, 1):
@@ -115,9 +117,7 @@ def _table(name: str, records: Iterable[list[Any]], header_row: int, padded: boo
                         "put quotes around a cell that holds the delimiter"
                     )
                 record += [""] * (width - len(record))
-                table.rows.append(
-                    (number, {key: cell for key, cell in zip(table.columns, record, strict=False) if key})
-                )
+                table.rows.append((number, dict(zip(table.columns, record, strict=False))))
     except csv.Error as error:
         raise InputError(f"{name}, row {number + 1}: a quotation mark is unclosed or not doubled ({error})") from None
     return table

@@ -1,11 +1,16 @@
 """JSON, JSONL and Arrow: records whose fields are already named."""
 
+import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
+from ralfit.data.limits import check_size
+from ralfit.data.read.file import File
 from ralfit.data.read.table import Table, quoted
 from ralfit.errors import InputError
 
@@ -13,33 +18,45 @@ _LISTS_IN_A_RECORD = ("prompt", "chosen", "rejected", "conversations", "messages
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files joined with `cat` keep their byte-order marks
 
 
-def records_table(name: str, records: Iterable[tuple[int, Any]]) -> Table:
+def as_table(name: object, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
     rows = list(records)
-    columns: dict[str, Any] = {}
-    for number, record in rows:
-        if not isinstance(record, dict):
-            raise InputError(f"{name}, row {number}: expected an object with named fields, got {quoted(record)}")
-        columns.update(record)
-    return Table(name, list(columns), rows)
+    return Table(str(name), list(dict.fromkeys(chain.from_iterable(record for _, record in rows))), rows)
 
 
-def read_json(name: str, text: str) -> Table:
-    """One object a line, a list of objects, or such a list under a key: whatever the file's extension says."""
-    values = list(_values(name, text))
-    whole = values[0][1] if len(values) == 1 else None
+def read_parquet(file: File) -> Table:
+    import pyarrow.parquet as pq
+
+    parquet = pq.ParquetFile(io.BytesIO(file.content()))
+    check_size(file.path, sum(parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups)))
+    return as_table(file.path, enumerate(parquet.read(use_threads=False).to_pylist(), 1))
+
+
+def read_json(file: File) -> Table:
+    """Decimals keep an answer such as 1.50 as it was written."""
+    return as_table(file.path, json_records(file, Decimal))
+
+
+def json_records(file: File, fraction: Callable[[str], object] = float) -> Iterator[tuple[int, dict[str, Any]]]:
+    """One object a line, parsed as they are asked for; or a list of objects, or such a list under a key."""
+    values = _values(file.path, file.text(), fraction)
+    first = list(islice(values, 2))
+    whole = first[0][1] if len(first) == 1 else None
     if isinstance(whole, dict):
         lists = [value for key, value in whole.items() if key.lower() not in _LISTS_IN_A_RECORD and _is_records(value)]
         whole = lists[0] if len(lists) == 1 else None
-    return records_table(name, enumerate(whole, 1) if isinstance(whole, list) else values)
+    for number, record in enumerate(whole, 1) if isinstance(whole, list) else chain(first, values):
+        if not isinstance(record, dict):
+            raise InputError(f"{file.path}, row {number}: expected an object with named fields, got {quoted(record)}")
+        yield number, record
 
 
 def _is_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line. Decimals keep an answer such as 1.50 as it was written."""
-    decoder = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None, object_pairs_hook=_without_repeats)
+def _values(name: Path, text: str, fraction: Callable[[str], object]) -> Iterator[tuple[int, Any]]:
+    """Each top-level value with its line."""
+    decoder = json.JSONDecoder(parse_float=fraction, parse_constant=lambda _: None, object_pairs_hook=_without_repeats)
     line, start, end = 1, 0, 0
     while following := _NOT_SPACE.search(text, end):
         # At least one on from the last value, whatever separates them: a row's number identifies it.
@@ -57,10 +74,7 @@ def _values(name: str, text: str) -> Iterator[tuple[int, Any]]:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
-    if len(record) < len(pairs):
-        for key, value in pairs:
-            if record[key] != value:
-                raise ValueError(
-                    f"the field {quoted(key)} is given twice, as {quoted(value)} and {quoted(record[key])}"
-                )
+    if len(record) < len(pairs) and (differing := [(key, value) for key, value in pairs if record[key] != value]):
+        key, value = differing[0]
+        raise ValueError(f"the field {quoted(key)} is given twice, as {quoted(value)} and {quoted(record[key])}")
     return record

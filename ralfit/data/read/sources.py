@@ -4,21 +4,27 @@ import os.path  # unlike Path, it answers for names that are too long or start w
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from ralfit.config.data import DataConfig
-from ralfit.data.read.files import KINDS, check_size, kind_of, read_file
-from ralfit.data.read.records import records_table
+from ralfit.data.limits import check_size
+from ralfit.data.read import grids, records
+from ralfit.data.read.file import File
 from ralfit.data.read.table import Table, quoted
 from ralfit.errors import InputError, UnreachableError
 
 Part = tuple[int, str]  # of a ready-made fold: its number, and "train", "validation" or "test"
 
-STARTER = Path(__file__).parents[1] / "sets" / "starter.jsonl"
+# A new kind of file is a reader in this folder, and a line here.
+KINDS: dict[str, Callable[[File], Table]] = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], grids.read_csv),
+    ".xlsx": grids.read_workbook,
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], records.read_json),
+    ".parquet": records.read_parquet,
+}
+SETS = Path(__file__).parents[1] / "sets"
 _TRUTHFULQA = "truthfulqa/truthful_qa"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_PARTS = {"train": "train", "val": "validation", "valid": "validation", "validation": "validation"}
-_PARTS |= {"dev": "validation", "test": "test"}
+_PARTS = {"train": "train", "test": "test"} | dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
 
 
 def is_remote(source: str) -> bool:
@@ -29,66 +35,78 @@ def is_remote(source: str) -> bool:
     return bool(_HUB_NAME.fullmatch(source)) and not looks_local
 
 
-def _path(source: str) -> Path:
-    return STARTER if source == "starter" else Path(os.path.expanduser(source))  # noqa: PTH111
-
-
 def local_files(source: str) -> list[Path]:
     """The files that reading the source may open."""
+    if is_remote(source):
+        return []
     path = _path(source)
-    candidates = list(path.iterdir()) if os.path.isdir(path) else [path]  # noqa: PTH112
-    return [file for file in candidates if os.path.isfile(file) and (file == path or _part(file))]  # noqa: PTH113
+    if path.is_dir():
+        return sorted(filter(Path.is_file, path.rglob("*") if _is_saved(path) else filter(_part, path.iterdir())))
+    return [path] if path.is_file() else []
 
 
-def read_tables(config: DataConfig) -> Iterator[tuple[Table, Part | None]]:
-    source = config.source
-    if source == "starter":
-        yield read_file(STARTER, DataConfig(encoding="utf-8")), None
-    elif is_remote(source):
-        yield _hub_table(config), None
-    elif not os.path.exists(path := _path(source)):  # noqa: PTH110
+def read_tables(config: DataConfig, check_header: Callable[[list[str]], object]) -> Iterator[tuple[Table, Part | None]]:
+    if is_remote(config.source) or _is_saved(path := _path(config.source)):
+        yield _dataset_table(config), None
+        return
+    for part, name in _fold_files(path).items() if path.is_dir() else [(None, path)]:
+        file = File(name, DataConfig(encoding="utf-8") if config.source == "starter" else config, check_header)
+        yield _read_file(file), part
+
+
+def _path(source: str) -> Path:
+    path = SETS / "starter.jsonl" if source == "starter" else os.path.expanduser(source)  # noqa: PTH111
+    if not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"no such file or folder: {source} (other sources: starter, truthfulqa, a Hub owner/name)")
-    elif not path.is_dir():
-        yield read_file(path, config), None
-    elif (path / "state.json").exists() or (path / "dataset_dict.json").exists():
-        yield _dataset_table(source, config, lambda datasets: datasets.load_from_disk(str(path))), None
-    else:
-        for part, file in _fold_files(path).items():
-            yield read_file(file, config), part
+    return Path(path)
 
 
-def _hub_table(config: DataConfig) -> Table:
-    name = _TRUTHFULQA if config.source == "truthfulqa" else config.source
-    subset = config.subset or ("generation" if name == _TRUTHFULQA else None)
-    return _dataset_table(name, config, lambda datasets: datasets.load_dataset(name, subset))
+def _is_saved(path: Path) -> bool:
+    return (path / "state.json").exists() or (path / "dataset_dict.json").exists()
 
 
-def _dataset_table(name: str, config: DataConfig, load: Callable[[Any], Any]) -> Table:
+def _kind(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _read_file(file: File) -> Table:
+    if (kind := _kind(file.path)) not in KINDS:
+        raise InputError(f"{file.path}: cannot read this kind of file; save it as one of {', '.join(KINDS)}")
+    try:
+        table = KINDS[kind](file)
+    except InputError:
+        raise
+    except Exception as error:  # a damaged archive fails in as many ways as it has parts
+        raise InputError(f"{file.path} is not a readable {kind} file: {quoted(str(error))}") from None
+    table.notes += file.notes
+    return table
+
+
+def _dataset_table(config: DataConfig) -> Table:
     import datasets
 
+    name = _TRUTHFULQA if config.source == "truthfulqa" else config.source
+    subset = config.subset or ("generation" if name == _TRUTHFULQA else None)
     try:
-        dataset = load(datasets)
+        dataset = datasets.load_dataset(name, subset) if is_remote(name) else datasets.load_from_disk(str(_path(name)))
     except Exception as error:  # the library passes on whatever the network, the Hub or Arrow raised
         kind = UnreachableError if isinstance(error, ConnectionError | TimeoutError) else InputError
         raise kind(f"cannot load the data set {name}: {' '.join(str(error).split())[:400]}") from None
-    notes = []
-    if isinstance(dataset, dict):
-        split = config.split or (next(iter(dataset)) if len(dataset) == 1 else "train")
-        if split not in dataset:
-            raise InputError(f"{name} has no split {quoted(split)}; --set data.split= one of {quoted([*dataset])}")
-        if len(dataset) > 1 and not config.split:
-            notes.append(f"{name}: read only the split 'train' of {quoted([*dataset])}; for another, set data.split")
-        dataset = dataset[split]
-    check_size(name, dataset.data.nbytes)
-    table = records_table(name, enumerate(dataset.with_format("arrow")[:].to_pylist(), 1))
-    table.notes += notes
+    splits = dataset if isinstance(dataset, dict) else {config.split: dataset}
+    split = config.split or (next(iter(splits)) if len(splits) == 1 else "train")
+    if split not in splits:
+        raise InputError(f"{name} has no split {quoted(split)}; --set data.split= one of {quoted([*splits])}")
+    check_size(name, splits[split].data.nbytes)
+    table = records.as_table(name, enumerate(splits[split].with_format("arrow")[:].to_pylist(), 1))
+    if len(splits) > 1 and not config.split:
+        table.notes.append(f"{name}: read only the split 'train' of {quoted([*splits])}; for another, set data.split")
     return table
 
 
 def _part(file: Path) -> Part | None:
     name = file.name.lower()
     parts = {_PARTS[word] for word in re.findall("[a-z]+", name) if word in _PARTS}
-    if len(parts) != 1 or kind_of(file) not in KINDS or name.startswith((".", "~")):
+    if len(parts) != 1 or _kind(file) not in KINDS or name.startswith((".", "~")):
         return None
     number = re.search(r"fold[_ -]?(\d+)", name)
     return int(number[1]) if number else 0, parts.pop()

@@ -1,57 +1,60 @@
 """Rows of named cells: what every kind of file is read into."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ralfit.errors import InputError
 
-Cells = dict[str, Any]
-TRUE_FALSE = ("true", "false")
-
-
-@dataclass(slots=True)
-class Table:
-    name: str
-    columns: list[str]
-    rows: list[tuple[int, Cells]]  # numbered as the user's spreadsheet or editor shows them
-    notes: list[str] = field(default_factory=list)  # choices made in reading that the user should see
-
-    def error(self, row: int, column: str, problem: str) -> InputError:
-        return InputError(f"{self.name}, row {row}, field {column!r}: {problem}")
+T = TypeVar("T")
 
 
 class CellError(Exception):
-    """A bad value. Whoever walks the rows adds the file and the row."""
-
-    def __init__(self, column: str, problem: str) -> None:
-        super().__init__(column, problem)
-        self.column, self.problem = column, problem
+    """A bad value, as (column, problem). `Table.each` adds the file and the row."""
 
 
 class UnusableRow(Exception):
     """A well-formed row that holds no question to learn from: it is dropped and reported."""
 
 
+class UnknownHeader(InputError):
+    """These names are not the columns of any format."""
+
+
+class Row(dict[str, Any]):
+    def __missing__(self, column: str) -> NoReturn:
+        raise CellError(column, "is missing")
+
+
+class Drop(NamedTuple):
+    row: int
+    reason: str
+    what: str  # "row", "true answer" or "false answer"
+    file: str
+
+
 @dataclass(slots=True)
-class Entry:
-    """One row's question, before repeats are dropped and rows with one question are merged."""
+class Table:
+    name: str
+    columns: list[str] = field(default_factory=list)
+    rows: list[tuple[int, dict[str, Any]]] = field(default_factory=list)  # numbered as the user's editor shows them
+    notes: list[str] = field(default_factory=list)  # choices made in reading that the user should see
+    dropped: list[Drop] = field(default_factory=list)
 
-    text: str
-    true: list[str]
-    false: list[str]
-    options: tuple[str, ...] = ()
-    context: str = ""
-    system: str = ""
-    history: tuple[tuple[str, str], ...] = ()
-    category: str = ""
+    def error(self, row: int, column: str, problem: str) -> InputError:
+        return InputError(f"{self.name}, row {row}, field {column!r}: {problem}")
 
+    def drop(self, row: int, reason: str, what: str = "row") -> None:
+        self.dropped.append(Drop(row, reason, what, self.name))
 
-def keyed_entry(question: str, options: list[str], right: int) -> Entry:
-    return Entry(question, [options[right]], options[:right] + options[right + 1 :], tuple(options))
-
-
-def true_false_entry(question: str, is_true: bool) -> Entry:
-    return keyed_entry(question, list(TRUE_FALSE), 0 if is_true else 1)
+    def each(self, read: Callable[[Row], T]) -> Iterator[tuple[int, T]]:
+        for number, cells in self.rows:
+            try:
+                yield number, read(Row(cells))
+            except UnusableRow as reason:
+                self.drop(number, str(reason))
+            except CellError as error:
+                raise self.error(number, *error.args) from None
 
 
 def quoted(value: object) -> str:

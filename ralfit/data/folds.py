@@ -1,12 +1,23 @@
-"""The files of a folder of folds, joined into one list of questions."""
+"""A fold's parts, and the joining of a folder's ready-made folds into one list of questions."""
 
-from ralfit.data.formats.merging import Drop, Merged
+from collections.abc import Container
+from typing import NamedTuple
+
 from ralfit.data.question import Question
 from ralfit.data.read.sources import Part
-from ralfit.data.splits import Fold
+from ralfit.data.read.table import Drop, Table
 
 
-def join_folds(parts: dict[Part, Merged]) -> tuple[list[Question], list[Drop], list[Fold]]:
+class Fold(NamedTuple):
+    train: tuple[str, ...]
+    validation: tuple[str, ...]
+    test: tuple[str, ...]
+
+    def only(self, ids: Container[str]) -> "Fold":
+        return Fold(*(tuple(id_ for id_ in part if id_ in ids) for part in self))
+
+
+def join_folds(parts: dict[Part, tuple[Table, dict[int, Question]]]) -> tuple[list[Question], list[Drop], list[Fold]]:
     """A group found on two sides of a fold stays in the test set, or else in the validation set."""
     questions: dict[str, Question] = {}
     dropped: list[Drop] = []
@@ -15,19 +26,20 @@ def join_folds(parts: dict[Part, Merged]) -> tuple[list[Question], list[Drop], l
         side_of_group: dict[str, str] = {}
         ids: dict[str, list[str]] = {"test": [], "validation": [], "train": []}
         for side in ids:
-            if (merged := parts.get((number, side))) is None:
+            if (number, side) not in parts:
                 continue
+            table, rows = parts[number, side]
             reported = set()  # every fold holds the same questions, whose faults need telling once
-            for row, question in merged.questions.items():
+            for row, question in rows.items():
                 if (other := side_of_group.setdefault(question.group, side)) != side:
-                    merged.drop(row, f"the question, or a near-duplicate, is also in the fold's {other} file")
+                    table.drop(row, f"the question, or a near-duplicate, is also in the fold's {other} file")
                     continue
                 known = questions.setdefault(question.id, question)
                 if known.answers != question.answers:
-                    merged.drop(row, "another fold gives this question other answers, which are used", "answers")
+                    table.drop(row, "another fold gives this question other answers, which are used", "answers")
                 elif known is not question:
                     reported.add(row)
                 ids[side].append(question.id)
-            dropped += [drop for drop in merged.dropped if drop.row not in reported]
+            dropped += [drop for drop in table.dropped if drop.row not in reported]
         folds.append(Fold(tuple(ids["train"]), tuple(ids["validation"]), tuple(ids["test"])))
     return list(questions.values()), dropped, folds
