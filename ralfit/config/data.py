@@ -22,10 +22,12 @@ class Columns(Section):
     """The best of the right answers."""
     options: str | None = Field(default=None, min_length=1, max_length=1000)
     """One column that lists the options, or one column an option with commas between the names."""
-    key: str | None = Field(default=None, min_length=1, max_length=200)
-    """Which option is right; without options, whether the answer is true or false."""
-    context: str | None = Field(default=None, min_length=1, max_length=200)
-    """A passage that the question is about."""
+    key: str | None = Field(default=None, max_length=200)
+    """Which option is right; without options, whether the answer is right, as thumbs say. "" for no column."""
+    context: str | None = Field(default=None, max_length=1000)
+    """The passages that the question is about. Separate several column names with commas; "" for no column."""
+    article: str | None = Field(default=None, max_length=200)
+    """The document that a passage comes from. Its questions stay on one side of a split. "" for no column."""
     system: str | None = Field(default=None, min_length=1, max_length=200)
     """A system prompt."""
     category: str | None = Field(default=None, min_length=1, max_length=200)
@@ -53,21 +55,27 @@ class DataConfig(Section):
     source: str = Field(default="starter", min_length=1, max_length=4096)
     """`starter`, `truthfulqa`, a Hub name, a file, a saved `datasets` folder or a folder of ready-made folds."""
     limit: int | None = Field(default=None, ge=1, le=100_000_000)
-    """Use a seeded sample of this many questions. Empty: all."""
+    """Use a seeded sample of this many questions, in whole passages where there are any. Empty: all."""
     folds: int | None = Field(default=None, ge=1, le=100)
     """1 is one train/validation/test split; more test every question once. Empty: the ready-made folds, else 1."""
     columns: Columns = Columns()
     """Column names, for a file whose own are not recognised."""
     mcq: VariantConfig = VariantConfig()
     """The multiple-choice form of the questions."""
+    decline: str = Field(default="I don't know.", min_length=1, max_length=500)
+    """The sentence with which the model declines. As a question's only answer, it marks it as unanswerable."""
+    misses: float = Field(default=0.3, ge=0, le=1)
+    """Share of the answerable questions with a passage that are asked again under a passage that lacks the answer."""
+    unanswerable: bool = False
+    """Take every question as unanswerable, whatever answers the file gives."""
     max_tokens: int = Field(default=1024, ge=8, le=1_000_000)
     """The longest prompt plus answer. Longer examples are counted, never cut in silence."""
     encoding: str | None = Field(default=None, min_length=1, max_length=40)
-    """The text encoding, such as cp1251. Empty: UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits."""
+    """The text encoding, such as cp1251. Empty: UTF-8, UTF-16, UTF-32 or Western (Windows-1252) text."""
     sheet: str | None = Field(default=None, min_length=1, max_length=100)
     """The workbook's sheet. Empty: the one that holds questions."""
     list_separator: str | None = Field(default=None, max_length=10)
-    """What separates the answers in one cell; "" never splits. Empty: `;`, unless the column's name is singular."""
+    """What separates the answers in one cell; "" never splits. Empty: `;` or a new line, if the name is plural."""
     key_style: Literal["letter", "from0", "from1", "text"] | None = None
     """Whether the key is the right option's letter, number or text. Empty: whichever fits every row."""
     subset: str | None = Field(default=None, min_length=1, max_length=200)

@@ -8,7 +8,7 @@ from ralfit.data.corpus import Corpus
 from ralfit.data.mcq.items import right_position, shifted, truth_of
 from ralfit.data.prompts import free_text
 from ralfit.data.question import Question
-from ralfit.data.shortcuts import shortcut_scores
+from ralfit.data.shortcuts import shortcut_scores, warning
 from ralfit.data.splits import make_folds
 from ralfit.errors import InputError
 
@@ -17,13 +17,15 @@ CHARS_PER_TOKEN = 4  # usual for English; a run counts with the model's tokenize
 
 Dropped = TypedDict("Dropped", {"row": int, "reason": str, "what": str, "file": str})  # noqa: UP013
 Balance = TypedDict("Balance", {"true_answer_share": float, "keys": dict[str, int]})  # noqa: UP013
-Shown = TypedDict("Shown", {"prompt": str, "true": list[str], "false": list[str], "mcq": dict[str, str]})  # noqa: UP013
+Shown = TypedDict("Shown", {"prompt": str, "true": list[str], "false": list[str], "mcq": dict[str, str] | None})  # noqa: UP013
 
 
 class DataCard(TypedDict):
     source: str
     format: str
     questions: int
+    unanswerable: int
+    with_passage: int
     groups: int
     true_answers: int
     false_answers: int
@@ -33,18 +35,23 @@ class DataCard(TypedDict):
     split_problem: str | None
     balance: Balance
     shortcuts: dict[str, float]
+    shortcut_warning: str | None
     over_long: dict[str, int]
     example: Shown
     notes: list[str]
+    unused_columns: list[str]
 
 
 def data_card(corpus: Corpus, config: DataConfig) -> DataCard:
     questions = corpus.questions
     true, false = sum(len(q.true) for q in questions), sum(len(q.false) for q in questions)
+    shortcuts = shortcut_scores(questions)
     return {
         "source": corpus.name,
         "format": corpus.format,
         "questions": len(questions),
+        "unanswerable": sum(not question.answerable for question in questions),
+        "with_passage": sum(bool(question.context) for question in questions),
         "groups": len({question.group for question in questions}),
         "true_answers": true,
         "false_answers": false,
@@ -52,15 +59,17 @@ def data_card(corpus: Corpus, config: DataConfig) -> DataCard:
         "digest": corpus.digest,
         "folds": [{part: len(ids) for part, ids in fold._asdict().items()} for fold in corpus.folds],
         "split_problem": _split_problem(corpus, config),
-        "balance": {"true_answer_share": true / (true + false), "keys": _keys(questions)},
-        "shortcuts": shortcut_scores(questions),
+        "balance": {"true_answer_share": true / (true + false or 1), "keys": _keys(questions)},
+        "shortcuts": shortcuts,
+        "shortcut_warning": warning(questions, shortcuts),
         "over_long": {
             "questions": sum(_characters(question) > config.max_tokens * CHARS_PER_TOKEN for question in questions),
             "max_tokens": config.max_tokens,
             "characters_per_token": CHARS_PER_TOKEN,
         },
-        "example": _example(questions[0], config),
+        "example": _example(max(questions, key=lambda question: (question.has_choice, question.answerable)), config),
         "notes": corpus.notes,
+        "unused_columns": corpus.unused_columns,
     }
 
 
@@ -85,14 +94,14 @@ def _keys(questions: list[Question]) -> dict[str, int]:
 
 def _characters(question: Question) -> int:
     example = free_text(question, "qa")
-    return len(example.prompt) + max(map(len, example.answers))
+    return len(example.prompt) + max(map(len, example.answers), default=0)
 
 
 def _example(question: Question, config: DataConfig) -> Shown:
-    item = shifted(question, 0, config.mcq.labels)
+    item = shifted(question, 0, config.mcq.labels) if question.has_choice else None
     return {
         "prompt": free_text(question, "qa").prompt,
         "true": list(question.true),
         "false": list(question.false),
-        "mcq": {"prompt": item.prompt, "answer": item.answer},
+        "mcq": {"prompt": item.prompt, "answer": item.answer} if item else None,
     }

@@ -9,15 +9,18 @@ from functools import lru_cache
 from ralfit.config.data import DataConfig
 from ralfit.data.folds import Fold, join_folds
 from ralfit.data.formats.merging import merge
-from ralfit.data.formats.registry import FORMATS, Formats, recognise
-from ralfit.data.identity import shuffled
+from ralfit.data.formats.registry import FORMATS, Formats, read_sources
+from ralfit.data.identity import grouped
 from ralfit.data.question import Question
 from ralfit.data.read.file import stamp
-from ralfit.data.read.sources import is_remote, local_files, read_tables
+from ralfit.data.read.sources import is_remote, local_files
 from ralfit.data.read.table import Drop
+from ralfit.data.sampling import sample
 from ralfit.errors import InputError
 
 __all__ = ["Corpus", "Drop", "is_remote", "read_corpus"]
+
+FEW_GROUPS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,7 @@ class Corpus:
     folds: list[Fold]  # ready-made, or empty
     name: str = "the data"
     notes: list[str] = field(default_factory=list)  # choices made in reading that the user should see
+    unused_columns: list[str] = field(default_factory=list)
 
     @property
     def notices(self) -> list[str]:
@@ -38,44 +42,44 @@ class Corpus:
 
 def read_corpus(config: DataConfig, seed: int = 42, formats: Formats = FORMATS) -> Corpus:
     """Files are parsed once in a process, for as long as they do not change."""
-    reading = DataConfig(**config.model_dump(exclude={"limit", "folds", "mcq", "max_tokens"}))
-    whole = _parse(reading, formats, tuple(map(stamp, local_files(config.source))) or object())
+    reading = DataConfig(**config.model_dump(exclude={"limit", "folds", "mcq", "max_tokens", "misses"}))
+    try:
+        whole = _parse(reading, formats, tuple(map(stamp, local_files(config.source))) or object())
+    except MemoryError:
+        raise InputError(f"{config.source} does not fit in the memory that is free; use a part of it") from None
     questions, folds = list(whole.questions), whole.folds
     if config.limit and config.limit < len(questions):
-        questions, folds = _sample(questions, folds, config.limit, seed)
-    return replace(whole, questions=questions, folds=folds, digest=_digest(questions, folds))
+        questions = sample(questions, folds, config.limit, seed)
+        folds = [fold.only({question.id for question in questions}) for fold in folds]
+    notes = whole.notes if folds else whole.notes + _group_notes(questions)
+    return replace(whole, questions=questions, folds=folds, digest=_digest(questions, folds), notes=notes)
 
 
 @lru_cache(maxsize=6)
 def _parse(config: DataConfig, formats: Formats, _version: object) -> Corpus:
     parts, names, notes = {}, set(), []
-    for table, part in read_tables(config, lambda header: recognise(header, config.columns, formats)):
-        if not table.rows:
-            raise InputError(f"{table.name} has no rows of questions")
-        try:
-            format_, layout = recognise(table.columns, config.columns, formats)
-        except InputError as error:
-            raise InputError(f"{table.name}, row {table.rows[0][0]}: {error}") from None
-        parts[part] = table, merge(format_(table, layout, config))
-        names.add(format_.name)
-        notes += table.notes
+    for reader, part in read_sources(config, formats):
+        parts[part] = reader.table, merge(reader)
+        names.add(reader.name)
+        notes += reader.table.notes
     if None in parts:
-        questions, dropped, folds = list(parts[None][1].values()), table.dropped, list[Fold]()
+        questions, dropped, folds = grouped(list(parts[None][1].values())), reader.table.dropped, list[Fold]()
     else:
         questions, dropped, folds = join_folds({part: read for part, read in parts.items() if part})
-    return Corpus(questions, "+".join(sorted(names)), dropped, "", folds, config.source, notes)
+    return Corpus(questions, "+".join(sorted(names)), dropped, "", folds, config.source, notes, reader.layout.unused)
 
 
-def _sample(questions: list[Question], folds: list[Fold], limit: int, seed: int) -> tuple[list[Question], list[Fold]]:
-    """Stratified by the part that a question has in each ready-made fold, so that a small sample empties none."""
-    parts = [set(ids) for fold in folds for ids in fold]
-    strata = {q.id: tuple(q.id in part for part in parts) for q in shuffled(questions, seed, "limit")}
-    sizes, seen, depth = Counter(strata.values()), Counter[tuple[bool, ...]](), {}
-    for id_, stratum in strata.items():
-        depth[id_] = seen[stratum] / sizes[stratum]
-        seen[stratum] += 1
-    kept = set(sorted(depth, key=depth.__getitem__)[:limit])
-    return [question for question in questions if question.id in kept], [fold.only(kept) for fold in folds]
+def _group_notes(questions: list[Question]) -> list[str]:
+    if not any(question.context for question in questions):
+        return []
+    sizes = Counter(question.group for question in questions).values()
+    if len(sizes) == len(questions) or (len(sizes) >= FEW_GROUPS and 2 * max(sizes) <= len(questions)):
+        return []
+    return [
+        f"Shared passages, articles and wordings join the {len(questions):,} questions into {len(sizes):,} group(s), "
+        f"the largest of {max(sizes):,}. A group stays on one side of a split, so the parts may be uneven, and the "
+        "test set shows little; add questions about other documents."
+    ]
 
 
 def _digest(questions: list[Question], folds: list[Fold]) -> str:
@@ -85,5 +89,7 @@ def _digest(questions: list[Question], folds: list[Fold]) -> str:
         content = [
             (q.group, q.text, q.true, q.false, q.category, q.context, q.system, q.history, q.options) for q in batch
         ]
+        if any(question.article for question in batch):
+            digest.update(json.dumps([question.article for question in batch]).encode())
         digest.update(json.dumps(content).encode())
     return digest.hexdigest()

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from typing import NamedTuple
 
+from ralfit.data.identity import grouped
 from ralfit.data.question import Question
 from ralfit.data.read.sources import Part
 from ralfit.data.read.table import Drop, Table
@@ -19,6 +20,8 @@ class Fold(NamedTuple):
 
 def join_folds(parts: dict[Part, tuple[Table, dict[int, Question]]]) -> tuple[list[Question], list[Drop], list[Fold]]:
     """A group found on two sides of a fold stays in the test set, or else in the validation set."""
+    linked = iter(grouped([question for _, rows in parts.values() for question in rows.values()]))
+    parts = {part: (table, {row: next(linked) for row in rows}) for part, (table, rows) in parts.items()}
     questions: dict[str, Question] = {}
     dropped: list[Drop] = []
     folds = []
@@ -32,7 +35,7 @@ def join_folds(parts: dict[Part, tuple[Table, dict[int, Question]]]) -> tuple[li
             reported = set()  # every fold holds the same questions, whose faults need telling once
             for row, question in rows.items():
                 if (other := side_of_group.setdefault(question.group, side)) != side:
-                    table.drop(row, f"the question, or a near-duplicate, is also in the fold's {other} file")
+                    table.drop(row, f"its wording, passage or article links it to the fold's {other} file")
                     continue
                 known = questions.setdefault(question.id, question)
                 if known.answers != question.answers:

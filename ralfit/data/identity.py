@@ -1,46 +1,58 @@
-"""When two questions are the same (one id) or near-duplicates (one group). Both depend on content alone."""
+"""Which questions belong together, and an order of questions that depends on their content alone."""
 
-import hashlib
-import re
-import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from ralfit.data.question import Question, Turns
+from ralfit.data.hashes import group_id, question_id, short_hash
+from ralfit.data.question import Question
 
-_WORD = re.compile(r"\w+")
-_ACCENT = re.compile("[\u0300-\u036f]")
-_FILLERS = frozenset(["", "a", "an", "the", "please", "really", "actually", "exactly"])
+__all__ = ["group_id", "grouped", "overlapping", "question_id", "short_hash", "shuffled"]
 
-
-def short_hash(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+_GENERIC_PASSAGES = 5
 
 
-def question_id(
-    text: str, context: str = "", system: str = "", history: Turns = (), options: Iterable[str] = ()
-) -> str:
-    """Listed options count, in any order: exams ask "Which of these is true?" many times over."""
-    parts = [text, context, system, *map(":".join, history), *sorted(options)]
-    return short_hash(" ".join("\0".join(parts).split()))
+def grouped(questions: Sequence[Question]) -> list[Question]:
+    """The same questions, with one group for all that are joined by a chain of links."""
+    if not any(question.context for question in questions):
+        return list(questions)  # the wording is then the only link, and already the group
+    generic = _generic(questions)
+    questions = [replace(question, generic=True) if question.id in generic else question for question in questions]
+    # Union-find. SciPy's takes longer to import than `data check` takes to run.
+    parent: dict[str, str] = {}
+
+    def root(link: str) -> str:
+        while (above := parent.setdefault(link, link)) != link:
+            parent[link], link = parent[above], above
+        return link
+
+    for question in questions:
+        roots = set(map(root, question.links))
+        parent.update(dict.fromkeys(roots, min(roots)))
+    return [replace(question, group=root(question.group)) for question in questions]
 
 
-def group_id(text: str, context: str = "", history: Turns = ()) -> str:
-    """Equal for questions that differ only in case, accents, punctuation, word order, plurals or filler words.
+def _generic(questions: Sequence[Question]) -> set[str]:
+    """The ids of questions whose wording is answered under many passages, and differently from one to another.
 
-    A normal form, unlike a similarity threshold, takes linear time, does not depend on the other questions, and cannot
-    chain a family of templated questions into one group too large to split.
+    Such a wording would chain unrelated passages into one group. True/false questions have only two answers.
     """
-    whole = " ".join([context, *(content for _, content in history), text]).casefold()
-    if not whole.isascii():
-        whole = _ACCENT.sub("", unicodedata.normalize("NFKD", whole))
-    words = {word.removesuffix("s") for word in _WORD.findall(whole)} - _FILLERS
-    return short_hash(" ".join(sorted(words)) or whole)
+    alike = defaultdict(list)
+    for question in questions:
+        if question.context:
+            alike[group_id(question.text, "", question.history)].append(question)
+    generic = set()
+    for same in alike.values():
+        answers = [group_id(question.true[0]) for question in same if question.answerable]
+        if len(answers) >= _GENERIC_PASSAGES and len(set(answers)) >= (2 if same[0].options else 3):
+            generic.update(question.id for question in same)
+    return generic
 
 
 def overlapping(questions: Iterable[Question], others: Iterable[Question]) -> set[str]:
-    """The ids of those `questions` that repeat, or nearly repeat, one of `others`."""
-    groups = {other.group for other in others}
-    return {question.id for question in questions if question.group in groups}
+    """The ids of those `questions` that share their wording, a passage or an article with one of `others`."""
+    links = {link for other in others for link in other.links}
+    return {question.id for question in questions if not links.isdisjoint(question.links)}
 
 
 def shuffled(questions: Iterable[Question], seed: int, purpose: str) -> list[Question]:

@@ -18,15 +18,18 @@ MAX_ANCHORS, SELECTION_QUESTIONS = 10_000, 64
 
 
 class Ordinary(Format):
-    name, needs_answers, extra_roles = "ordinary", False, ()
+    name, extra_roles = "ordinary", ()
 
     @staticmethod
     def matches(layout: Layout) -> bool:
         return layout.has("question")
 
     def read(self, row: Row) -> Entry:
-        column = self.layout.column("answer")
-        return Entry(self.question(row), cells.answers(row.get(column), column, ";"))
+        entry, column = self.asked(row), self.layout.column("answer")
+        value = cells.structured(row.get(column), column)
+        entry.true = list(filter(None, cells.answers(value.split(";") if isinstance(value, str) else value, column)))
+        entry.unanswerable = not entry.true  # which keeps it: an anchor needs no answer
+        return entry
 
 
 def read_ordinary(source: str, limit: int, seed: int) -> list[Question]:

@@ -27,8 +27,9 @@ def make_folds(corpus: Corpus, folds: int | None, seed: int) -> list[Fold]:
     if not all(map(all, made)):
         groups = len({question.group for question in questions})
         raise InputError(
-            f"{corpus.name}: too few questions to split: {len(questions)} in {groups} groups of near-duplicates leave "
-            f"a train, validation or test set empty in {len(made)} fold(s)"
+            f"{corpus.name}: too few questions to split: {len(questions)} in {groups} group(s) leave a train, "
+            f"validation or test set empty in {len(made)} fold(s); questions that share a wording, passage or article "
+            "are one group"
         )
     return made
 
@@ -49,7 +50,14 @@ def _deal(questions: Sequence[Question], weights: Sequence[int]) -> list[list[Qu
     groups: dict[str, list[Question]] = {}
     for question in questions:
         groups.setdefault(question.group, []).append(question)
+    dealt, total = list(groups.values()), sum(weights)
+    # Passages make large groups. Those that would overfill a hand go first, and half a group's size counts in advance.
+    lumpy = any(question.context for question in questions)
+    if lumpy:
+        dealt.sort(key=lambda group: -len(group) if len(group) * total > len(questions) else 0)
     hands: list[list[Question]] = [[] for _ in weights]
-    for group in groups.values():
-        hands[min(range(len(hands)), key=lambda index: len(hands[index]) / weights[index])] += group
+    for group in dealt:
+        ahead = len(group) / 2 if lumpy else 0
+        filled = [(bool(hand), (len(hand) + ahead) / weight) for hand, weight in zip(hands, weights, strict=True)]
+        hands[filled.index(min(filled))] += group
     return hands

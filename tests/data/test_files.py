@@ -89,9 +89,21 @@ def test_utf8_is_never_taken_for_another_encoding(read, text):
     assert (corpus.questions[0].text, corpus.notes) == (text, [])
 
 
-def test_a_guessed_encoding_is_told_and_can_be_named(read):
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Какая планета наибольшая?,Юпитер,Марс".encode("cp1251"),
+        "澳大利亚的首都是哪里？,堪培拉,悉尼".encode("gbk"),
+        "Wo liegt Köln?,Am Rhein,An der Düssel\n".encode() + "Was ist süß?,Zucker,Salz".encode("cp1252"),
+    ],
+)
+def test_text_that_would_be_garbled_is_refused(read, content):
+    with pytest.raises(InputError, match=r"data\.encoding"):
+        read("q.csv", b"Question,Correct Answers,Incorrect Answers\n" + content)
+
+
+def test_an_encoding_can_be_named(read):
     russian = "question,right,wrong\nКто?,Я,Ты\n".encode("cp1251")
-    assert "data.encoding" in read("q.csv", russian).notes[0]
     assert read("q.csv", russian, encoding="cp1251").questions[0].text == "Кто?"
     with pytest.raises(InputError, match="unknown encoding"):
         read("q.csv", russian, encoding="klingon")
@@ -114,7 +126,7 @@ PAIR = {"prompt": "Q?", "chosen": "a", "rejected": "b"}
 REFUSED = {
     "empty.csv": ("", "is empty"),
     "header.csv": (as_csv([HEADER]), "no rows"),
-    "column.csv": ("Title\nquestion,correct\nQ?,a\n", "row 2: no column of wrong answers"),
+    "column.csv": ("Title\nquestion,wrong\nQ?,a\n", "row 2: no column of right answers"),
     "twice.csv": ("question,Question,right,wrong\na,b,c,d\n", "two columns"),
     "comma.csv": ("question,right,wrong\nQ?,Paris, France,Rome\n", "row 2: more cells"),
     "quote.csv": ('question,right,wrong\nQ?,a,b\n"R?,a,b\nS?,a,b\n', "row 3: a quotation mark"),
@@ -131,9 +143,9 @@ REFUSED = {
     "type.jsonl": ([PAIR, PAIR | {"chosen": 5}], "row 2, field 'chosen': expected text"),
     "absent.jsonl": ([PAIR, {"prompt": "R?", "chosen": "a"}], "row 2, field 'rejected': is missing"),
     "surrogate.jsonl": ([PAIR | {"chosen": "\ud83d"}], "surrogate"),
-    "long.jsonl": ([PAIR | {"chosen": "a" * (limits.MAX_ANSWER_CHARS + 1)}], "row 1, field 'chosen'.*limit"),
+    "long.jsonl": ([PAIR | {"chosen": "a" * (limits.MAX_ANSWER_CHARS + 1)}], "row 1: the field 'chosen'.*limit"),
     "many.csv": (as_csv([HEADER, ["Q?", "a", ";".join(map(str, range(201)))]]), "row 2.*limit is 200"),
-    "merged.jsonl": ([PAIR | {"rejected": str(n)} for n in range(201)], "row 200.*limit is 200"),
+    "merged.jsonl": ([PAIR | {"rejected": str(n)} for n in range(201)], "row 1.*limit is 200"),
     "options.jsonl": ([{"question": "Q", "choices": list(range(27)), "answer": 0}], "limit is 26"),
 }
 

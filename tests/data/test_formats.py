@@ -34,7 +34,7 @@ LAYOUTS = {
     },
     "arc": {"question": "Q?", "choices": {"text": ["no", "yes"], "label": ["1", "2"]}, "answerKey": "2"},
     "arc_digits": {"question": "Q?", "choices": {"text": ["yes", "no"], "label": ["1", "2"]}, "answerKey": "1"},
-    "mmlu": {"question": "Q?", "choices": ["no", "yes"], "answer": 1},
+    "mmlu": {"question": "Q?", "choices": ["yes", "no"], "answer": 0},
     "hellaswag": {"ctx_a": "x", "ctx": "Q?", "endings": ["yes", "no"], "label": "0"},
     "lettered": {"Question": "Q?", "B": "yes", "A": "no", "C": "", "Correct answer": "b"},
     "text_key": {"question": "Q?", "option1": "no", "option2": "yes", "answer": "Yes"},
@@ -96,11 +96,11 @@ def test_rows_with_one_question_merge(read):
 
 
 def test_drops_are_reported_with_their_rows(read):
-    rows = ["Q?,b,a; b; A.; Unknown,x; unknown;", "R?,a,a,a", ",a,a,b"]
+    rows = ["Q?,b,a; b; a.; Unknown,x; unknown;", "R?,a,a,a", ",a,a,b"]
     corpus = read("q.csv", "\n".join(["question,best answer,correct answers,incorrect answers", *rows]))
     assert [(question.true, question.false) for question in corpus.questions] == [(("b", "a"), ("x",))]
     assert [(drop.row, drop.what, drop.reason) for drop in corpus.dropped] == [
-        (2, "true answer", "repeated answer 'A.'"),
+        (2, "true answer", "repeated answer 'a.'"),
         (2, "false answer", "empty answer"),
         (2, "true answer", "'Unknown' is on both sides"),
         (2, "false answer", "'unknown' is on both sides"),
@@ -129,10 +129,11 @@ def test_an_ambiguous_key_is_not_guessed(read):
         read("q.csv", sheet + "S?,x,y,z,7\n")
 
 
-def test_semicolons_split_by_the_column_name_and_the_choice_is_told(read):
+def test_a_separator_decides_where_the_column_s_name_does_not(read):
     sheet = "question,right answer,wrong\nQ?,a; b,c; d\n"
-    corpus = read("q.csv", sheet)
-    assert (corpus.questions[0].answers, len(corpus.notes)) == (("a; b", "c", "d"), 2)
+    with pytest.raises(InputError, match=r"row 2, field 'wrong'.*data\.list_separator"):
+        read("q.csv", sheet)
+    assert read("q.csv", sheet.replace("wrong", "wrong answers")).questions[0].answers == ("a; b", "c", "d")
     assert read("q.csv", sheet, list_separator=";").questions[0].answers == ("a", "b", "c", "d")
     assert read("q.csv", sheet, list_separator="").questions[0].answers == ("a; b", "c; d")
 

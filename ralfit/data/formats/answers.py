@@ -1,49 +1,91 @@
 """Right and wrong answers: in columns of their own, or with 0/1 labels as in TruthfulQA's multiple-choice files."""
 
-from functools import cached_property
+import re
 from typing import Any
 
+from ralfit.config.data import DataConfig
+from ralfit.data.formats import conversation
 from ralfit.data.formats.format import Entry, Format
 from ralfit.data.formats.layout import Layout, plain
+from ralfit.data.formats.lists import ListColumn
+from ralfit.data.formats.merging import spelling
 from ralfit.data.read import cells
-from ralfit.data.read.table import CellError, Row, quoted
+from ralfit.data.read.table import CellError, Row, Table, quoted
+from ralfit.errors import InputError
 
 
 class Answers(Format):
     name = "answers"
+
+    def __init__(self, table: Table, layout: Layout, config: DataConfig) -> None:
+        super().__init__(table, layout, config)
+        key = layout.column("key")
+        right = layout["correct"] or ([] if layout["best"] else layout["answer"] or layout["key"])
+        if layout.has("incorrect", "key") and right == layout["answer"] and layout.holds_truth_values(key):
+            raise InputError(
+                f"{table.name}: {quoted(key)} may rate the column {quoted(right[0])}, so that some of its answers are "
+                f'wrong; if all are right, --set data.columns.correct="{right[0]}"'
+            )
+        sides = right + layout["aliases"], layout["incorrect"]
+        self.right, self.wrong = ([ListColumn(table, layout, column, config) for column in side] for side in sides)
 
     @staticmethod
     def matches(layout: Layout) -> bool:
         return layout.has("question", "incorrect") and bool(layout.column("correct", "best", "answer"))
 
     def read(self, row: Row) -> Entry:
-        question, best = self.question(row), self.layout.column("best")
-        true, false = (self._answers(row, separators) for separators in self.sides)
-        return Entry(question, _with_best(cells.answer(row.get(best), best), true), false)
+        entry, column = self.asked(row), self.layout.column("best")
+        best = cells.answer(row.get(column), column)
+        entry.true = _with_best(best, [answer for right in self.right for answer in _answers(row, right, best)])
+        entry.false = [answer for wrong in self.wrong for answer in _answers(row, wrong, best)]
+        if self.right and not entry.true and not entry.false:
+            entry.unanswerable = _is_empty_list(row.get(self.right[0].column), self.right[0].column)
+        return entry
 
-    @cached_property
-    def sides(self) -> list[dict[str, str]]:
-        """The columns of right answers and of wrong ones, each with its separator."""
-        right = self.layout["correct"] or ([] if self.layout["best"] else self.layout["answer"])
-        return [{column: self._separator(column) for column in side} for side in (right, self.layout["incorrect"])]
 
-    def _answers(self, row: Row, separators: dict[str, str]) -> list[str]:
-        filled = [column for column in separators if len(separators) == 1 or row.get(column) not in (None, "")]
-        return [answer for column in filled for answer in cells.answers(row[column], column, separators[column])]
+class RightAnswers(Answers):
+    """No wrong answers: spreadsheets of questions and answers, SQuAD, NQ-open, TriviaQA and fine-tuning pairs."""
 
-    def _separator(self, column: str) -> str:
-        """A plural name holds a list, as does Natural Questions' `answer`. For any other name the choice is told."""
-        name, table = plain(column), self.table
-        natural_questions = name == "answer" and plain(self.layout.column("incorrect")) == "falseanswer"
-        if self.config.list_separator is not None or name.endswith("s") or natural_questions:
-            return self.separator
-        singular = name.endswith(("answer", "response")) or name[-1:].isdigit()
-        if count := sum(isinstance(row.get(column), str) and ";" in row[column] for _, row in table.rows):
-            read = "kept as one answer" if singular else "split into several answers"
-            table.notes.append(
-                f"{table.name}: {count} cell(s) of {column!r} with ';' {read}; else set data.list_separator"
+    name = "right_answers"
+
+    def __init__(self, table: Table, layout: Layout, config: DataConfig) -> None:
+        super().__init__(table, layout, config)
+        column = self.layout.column("correct", "best", "answer", "key")
+        are_keys = all(re.fullmatch(r"\(?[A-Fa-f][.)]?", str(value).strip()) for value in layout.filled(column))
+        if are_keys and len(layout.unused) > 1 and not config.columns.correct:
+            raise InputError(
+                f"{table.name}: {quoted(column)} holds the letters of options, but no column of options is "
+                f"recognised among {quoted(layout.unused)}; name them with --set data.columns.options=NAME,NAME"
             )
-        return "" if singular else ";"
+
+    @staticmethod
+    def matches(layout: Layout) -> bool:
+        has_answers = layout.column("correct", "best", "answer") or plain(layout.column("key")) in ("gold", "target")
+        return bool(layout["question"] and has_answers and not layout["options"])
+
+    def read(self, row: Row) -> Entry:
+        entry = super().read(row)
+        distinct: dict[str, str] = {}
+        for answer in filter(None, entry.true):  # SQuAD lists an answer once for each annotator who gave it
+            distinct.setdefault(spelling(answer), answer)
+        entry.true = list(distinct.values())
+        return entry
+
+
+class Unanswerable(Format):
+    """Chosen by `data.unanswerable`, never by the columns."""
+
+    name = "unanswerable"
+    extra_roles = ("context", "article", "system", "category")
+
+    @staticmethod
+    def matches(layout: Layout) -> bool:
+        return layout.has("question")
+
+    def read(self, row: Row) -> Entry:
+        entry = self.asked(row)
+        entry.unanswerable = True
+        return entry
 
 
 class McTargets(Format):
@@ -56,7 +98,34 @@ class McTargets(Format):
     def read(self, row: Row) -> Entry:
         targets = [_targets(row[column], column) for column in self.layout["targets"]]
         best, (true, false) = targets[0][0], targets[-1]  # MC1 names the best answer, MC2 lists them all
-        return Entry(self.question(row), _with_best(best[0], true) if best else true, false)
+        entry = self.asked(row)
+        entry.true, entry.false = _with_best(best[0], true) if best else true, false
+        return entry
+
+
+def _answers(row: Row, listed: ListColumn, best: str) -> list[str]:
+    value, column = row.get(listed.column), listed.column
+    if value is None or (isinstance(value, str) and not value.strip()):
+        return []
+    if conversation.messages(value, column):
+        return [conversation.reply(value, column)]
+    if listed.separator != "":
+        value = _annotated(value, column)
+    return listed.read(value, best)
+
+
+def _annotated(value: Any, column: str) -> Any:
+    """The texts in SQuAD's and TriviaQA's objects, and in lists of texts saved to CSV. Other values pass."""
+    inner = cells.structured(value, column)
+    if isinstance(inner, dict) and ("text" in inner or "aliases" in inner):
+        return inner["text"] if "text" in inner else [inner.get("value"), *cells.answers(inner["aliases"], column)]
+    if isinstance(inner, list) and all(isinstance(item, dict) and "text" in item for item in inner):
+        return [item["text"] for item in inner]
+    return inner if isinstance(inner, list) and all(isinstance(item, str) for item in inner) else value
+
+
+def _is_empty_list(value: Any, column: str) -> bool:
+    return _annotated(value, column) == []
 
 
 def _with_best(best: str, true: list[str]) -> list[str]:

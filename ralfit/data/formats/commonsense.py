@@ -3,7 +3,6 @@
 import re
 
 from ralfit.data.formats.format import Entry, Format
-from ralfit.data.formats.labelled import TrueFalse
 from ralfit.data.formats.layout import Layout, plain
 from ralfit.data.question import TRUE_FALSE
 from ralfit.data.read import cells
@@ -27,16 +26,18 @@ class Commonsense(Format):
     @staticmethod
     def matches(layout: Layout) -> bool:
         question, key = plain(layout.column("question")), plain(layout.column("key", "answer"))
-        return TrueFalse.matches(layout) and question == "instruction" and key in ("answer", "output")
+        if question != "instruction" or key not in ("answer", "output") or layout.column("correct", "best"):
+            return False
+        return any(_FORMAT in str(instruction) for instruction in layout.filled(layout.column("question")))
 
     def read(self, row: Row) -> Entry:
-        instruction, column, key_column = self.question(row), self.question_column, self.key_column
+        instruction, column, key_column = self.asked(row).text, self.question_column, self.key_column
         if not instruction:
             raise UnusableRow("empty question")
         body, found, listed = instruction.rpartition(_FORMAT)
         labels = listed.strip().lower().split("/")
         if not found or len(labels) < 2:
-            raise CellError(column, f"has no options ending in '{_FORMAT} a/b', and the file has no wrong answers")
+            raise CellError(column, f"has no options ending in '{_FORMAT} a/b', as other rows have")
         # The last word, so that `output` ("the correct answer is true") serves where there is no `answer`.
         key = str(row[key_column]).strip().lower().rpartition(" ")[2]
         if key not in labels:

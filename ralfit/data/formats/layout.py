@@ -1,39 +1,87 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from statistics import median
+from string import ascii_lowercase
+from typing import Any
 
 from ralfit.config.data import Columns
-from ralfit.data.read.table import UnknownHeader, quoted
+from ralfit.data.read.cells import TRUTH
+from ralfit.data.read.table import Table, UnknownHeader, quoted
+from ralfit.errors import InputError
 
-# Patterns over plain names, most telling first. The first that matches wins, and a column plays one role.
+THUMBS = re.compile(r".*(thumb|feedback|rating|vote|reaction|liked|helpful).*")
 _ANSWERS = r"(answers?|responses?|options?|choices?)?\d*"
+_RIGHT, _WRONG = "correct|right|true|good", "incorrect|wrong|false|bad|hallucinated"
+# Patterns over plain names, most telling first. The first that matches wins, and a column plays one role.
 _PATTERNS = {
     "targets": ["mc[12]targets"],
     "best": ["bestanswer"],
-    "correct": ["chosen(response|answer)?", f"(correct|right|true|good){_ANSWERS}"],
+    "correct": [
+        "(chosen|preferred)(response|answer|output)?",
+        f"({_RIGHT}){_ANSWERS}",
+        "groundtruths?|(expected|reference|gold|golden|ideal)(answers?|output|response)",
+    ],
     "incorrect": [
-        "rejected(response|answer)?",
-        f"(incorrect|wrong|false|bad|hallucinated|distractors?){_ANSWERS}",
+        "(rejected|nonpreferred)(response|answer|output|messages)?",
+        f"({_WRONG}|distractors?){_ANSWERS}",
         "bestincorrectanswer",
     ],
+    "aliases": [r"(answer)?alias(es|\d*)|(accepted|alternative|other)answers"],
     "options": ["choices", "options", "endings", r"(option|choice|answer|ending|sol|solution)([a-z]|\d+)", "[a-z]"],
+    "conversation": ["conversations?", "messages"],
     "question": [
-        *("questions?", "questiontext", "questionstem", "prompt", "instruction", "query", "ctx", "conversations"),
-        *("messages", "goal", "sentence", "statement", "claim", "userquery", "input"),
+        *("questions?", "questiontext", "questionstem", "prompt", "instruction", "query", "ctx", "goal", "sentence"),
+        *("statement", "claim", "user(query|input|question)", "input", "q"),
     ],
-    "key": ["answerkey", "key", "gold", "answerindex", "label", "iscorrect", "target"],
-    "answer": ["answers?", "completion", "response", "output"],
-    "context": ["context", "knowledge", "passage", "article", "support", "input"],
+    "key": [
+        *("answerkey", "key", "gold", "answerindex", "label", "iscorrect", "target"),
+        *(f"(is)?({_RIGHT}|{_WRONG})", THUMBS.pattern),
+    ],
+    "answer": ["answers?", "reference", "completion", "response", "output", "reply", "a"],
+    "answerable": ["(is)?(unanswerable|impossible|answerable)|hasanswer"],
+    "context": [
+        *("context", "knowledge", "passage", r"(context|passage|chunk)\d+"),
+        *(
+            "(retrieved|retrieval)?(contexts?|passages|documents|chunks)|ctxs",
+            "article",
+            "support",
+            "input",
+            "document",
+        ),
+    ],
+    "article": ["(article|document|doc)?title", "article|document|doc", "(article|document|doc)(id|name)"],
     "system": ["system", "systemprompt"],
     "history": ["history"],
     "category": ["category", "subject", "topic", "activitylabel"],
+    "response": [],  # only ever named by the user
 }
-_SEVERAL = ("targets", "correct", "incorrect", "options")
+_SEVERAL = ("targets", "correct", "incorrect", "aliases", "options", "context")
+_NAME_CHARS = 100  # a `document` that is usually longer is the passage itself
 
 
 class Layout(dict[str, list[str]]):
-    """The columns of each role."""
+    """The columns of each role. The table has no rows yet while its header is being looked for."""
+
+    def __init__(self, table: Table, named: Columns, response: str = "") -> None:
+        self.table, self.header = table, [name for name in table.columns if name]
+        for role, names in [*named, ("response", response or None)]:
+            if names is not None:
+                self[role] = _find(self.header, role, names) if names else []
+        if named.options or named.incorrect:  # the user has chosen the format
+            for role in ("targets", "options", "incorrect"):
+                self.setdefault(role, [])
+        for role, patterns in _PATTERNS.items():
+            if role not in self:
+                found = next(filter(None, (self._matching(role, pattern) for pattern in patterns)), [])
+                self[role] = sorted(found, key=_natural) if role in _SEVERAL else found[:1]
+        self["question"] = self["question"] or self["conversation"]
+
+    @property
+    def unused(self) -> list[str]:
+        taken = {name for columns in self.values() for name in columns}
+        return [name for name in self.header if name not in taken]
 
     def column(self, *roles: str) -> str:
         """The column of the first of these roles that has one, or ""."""
@@ -45,39 +93,61 @@ class Layout(dict[str, list[str]]):
     def has(self, *roles: str) -> bool:
         return all(self[role] for role in roles)
 
+    def filled(self, column: str) -> Iterator[Any]:
+        return (value for _, row in self.table.rows if (value := row.get(column)) not in (None, ""))
+
+    def holds_truth_values(self, column: str) -> bool:
+        """Nearly all will do, so that a mistyped one is an error and does not change the format."""
+        are = [str(value).strip().casefold() in TRUTH for value in self.filled(column)]
+        return bool(column) and sum(are) >= 0.75 * len(are)
+
+    def lacking(self) -> UnknownHeader:
+        """Why no format matches."""
+        what, role = "right answers", "correct"
+        if not self["question"]:
+            what, role = "questions", "question"
+        elif self["options"] and not self["incorrect"]:
+            what, role = "keys", "key"
+        return UnknownHeader(
+            f"no column of {what} among {_listed(self.header)}; name it with --set data.columns.{role}=NAME"
+        )
+
+    def _matching(self, role: str, pattern: str) -> list[str]:
+        found = [name for name in self.unused if re.fullmatch(pattern, plain(name))]
+        if role == "options":
+            return self._options(found) if pattern.endswith(("]", ")")) else found
+        if role in ("correct", "incorrect"):
+            return [name for name in found if not self._is_flag(name)]
+        if (role, pattern) == ("context", "document"):
+            return [name for name in found if median([*map(len, map(str, self.filled(name)))] or [0]) > _NAME_CHARS]
+        return found
+
+    def _is_flag(self, name: str) -> bool:
+        """A column such as `Correct?` that rates the answer beside it."""
+        answers = [other for other in self.header if re.fullmatch("answer|response|completion|output", plain(other))]
+        bare = re.fullmatch(f"{_RIGHT}|{_WRONG}", plain(name))
+        return bool(bare and answers and self.table.rows) and self.holds_truth_values(name)
+
+    def _options(self, found: list[str]) -> list[str]:
+        """Letters must run on from A, so that `N` or `Q` is no option. `answers` holds options only beside a key."""
+        names = {plain(name) for name in self.unused}
+        if (listed := [name for name in found if plain(name) == "answers"]) and not self["incorrect"]:
+            if "answer" in names and not self["correct"]:
+                raise InputError(
+                    "'answers' may list options, or aliases of 'answer'; --set data.columns.options=answers for "
+                    "options, or data.columns.correct=answer,answers for aliases"
+                )
+            if self["correct"] or self.get("key") or names & {"answerkey", "key", "gold", "answerindex", "label"}:
+                return listed
+        letters = {plain(name)[-1] for name in found}
+        end = next((letter for letter in ascii_lowercase if letter not in letters), "~")
+        run = [name for name in found if plain(name)[-1] < end]  # digits sort before letters
+        return run if len(run) > 1 else []
+
 
 def plain(name: str) -> str:
     """`Correct Answers`, `correct_answers` and `correctAnswers` are one name."""
     return re.sub(r"[\W_]", "", name.casefold())
-
-
-def assign_roles(header: Sequence[str], named: Columns) -> Layout:
-    roles = {role: _find(header, role, names) for role, names in named if names}
-    if named.options or named.incorrect:  # the user has chosen the format
-        roles = {"targets": [], "options": [], "incorrect": []} | roles
-    for role, patterns in _PATTERNS.items():
-        if role in roles:
-            continue
-        taken = {name for columns in roles.values() for name in columns}
-        free = [(name, plain(name)) for name in header if name not in taken]
-        matches = ([name for name, bare in free if re.fullmatch(pattern, bare)] for pattern in patterns)
-        found = next(filter(None, matches), [])
-        roles[role] = sorted(found, key=_natural) if role in _SEVERAL else found[:1]
-        if role == "options" and found and plain(roles[role][0]) in set("bcdefghijklmnopqrstuvwxyz"):
-            roles[role] = []  # `q`, `x` or `y`, with no `a`, are not options
-    return Layout(roles)
-
-
-def lacking(layout: Layout, header: Sequence[str]) -> UnknownHeader:
-    """Why no format matches."""
-    what, role = "wrong answers", "incorrect"
-    if not layout["question"]:
-        what, role = "questions", "question"
-    elif layout["incorrect"]:
-        what, role = "right answers", "correct"
-    elif layout["options"]:
-        what, role = "keys", "key"
-    return UnknownHeader(f"no column of {what} among {_listed(header)}; name it with --set data.columns.{role}=NAME")
 
 
 def _natural(name: str) -> tuple[str, int]:
@@ -90,9 +160,10 @@ def _find(header: Sequence[str], role: str, names: str) -> list[str]:
     by_plain = {plain(name): name for name in header}
     several = role in _SEVERAL and "," in names and names not in header
     wanted = names.split(",") if several else [names]
+    option = "--responses" if role == "response" else f"data.columns.{role}"
     for name in wanted:
         if plain(name) not in by_plain:
-            raise UnknownHeader(f"no column {quoted(name)} (data.columns.{role}) among {_listed(header)}")
+            raise UnknownHeader(f"no column {quoted(name)} ({option}) among {_listed(header)}")
     return [by_plain[plain(name)] for name in wanted]
 
 

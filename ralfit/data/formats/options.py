@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
+from ralfit.config.data import DataConfig
 from ralfit.data.formats.format import Entry, Format
 from ralfit.data.formats.layout import Layout
+from ralfit.data.formats.lists import ListColumn
 from ralfit.data.read import cells
-from ralfit.data.read.table import CellError, Row, UnusableRow, quoted
+from ralfit.data.read.table import CellError, Row, Table, UnusableRow, quoted
 
 
 @dataclass(slots=True)
@@ -34,6 +36,11 @@ STYLES: dict[str, Callable[[Listed], int | None]] = {
 class Options(Format):
     name = "options"
 
+    def __init__(self, table: Table, layout: Layout, config: DataConfig) -> None:
+        super().__init__(table, layout, config)
+        columns = layout["options"]
+        self.listed = ListColumn(table, layout, columns[0], config, plural=True) if len(columns) == 1 else None
+
     @staticmethod
     def matches(layout: Layout) -> bool:
         return layout.has("question", "options") and not layout["incorrect"] and bool(_key_column(layout))
@@ -41,17 +48,19 @@ class Options(Format):
     def read(self, row: Row) -> Listed:
         columns, key_column = self.layout["options"], _key_column(self.layout)
         labels: list[str] = []
-        if len(columns) > 1:
+        if not self.listed:
             options = [cells.answer(row.get(column), column) for column in columns]
             while options and not options[-1]:  # a row may have fewer options than the sheet has columns
                 options.pop()
         else:
-            options, labels = _listed(row[columns[0]], columns[0], self.separator)
-        key = row[key_column]
-        key = cells.answer(str(key) if isinstance(key, bool) else key, key_column)
+            options, labels = _listed(row[columns[0]], self.listed)
+        key = cells.answer(row[key_column], key_column)
         if not key or not options:
             raise UnusableRow("no key or no options")
-        return Listed(self.question(row), options=tuple(options), labels=labels, key=key)
+        asked = self.asked(row)
+        return Listed(
+            asked.text, (), (), tuple(options), system=asked.system, history=asked.history, labels=labels, key=key
+        )
 
     def entries(self) -> Iterable[tuple[int, Entry]]:
         rows = cast(dict[int, Listed], dict(super().entries()))
@@ -72,9 +81,6 @@ class Options(Format):
         rivals = [name for name, other in others if other != reading]
         if not rivals or (style == "letter" and all(listed.labels for listed in rows.values())):
             return reading
-        if style == "from0" and len(self.layout["options"]) == 1:  # an index into a list, as on the Hub
-            table.notes.append(f"{table.name}: read {column!r} as counting from 0; else set data.key_style={rivals[0]}")
-            return reading
         number = next(number for number in rows if reading[number] != fitting[rivals[0]][number])
         choices = " or ".join([style, *rivals])
         raise table.error(number, column, f"{quoted(rows[number].key)} is ambiguous; --set data.key_style={choices}")
@@ -84,15 +90,16 @@ def _key_column(layout: Layout) -> str:
     return layout.column("key", "answer", "correct")
 
 
-def _listed(value: Any, column: str, separator: str) -> tuple[list[str], list[str]]:
+def _listed(value: Any, listed: ListColumn) -> tuple[list[str], list[str]]:
     """The options in one cell, and their labels if it has any."""
+    column = listed.column
     value = cells.structured(value, column)
     labels: Any = []
     if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
         value = {name: [item.get(name) for item in value] for name in ("text", "label")}
     if isinstance(value, dict):
         labels, value = (value.get("label"), value["text"]) if "text" in value else (list(value), [*value.values()])
-    options, labels = cells.answers(value, column, separator), cells.answers(labels or [], column, "")
+    options, labels = listed.read(value), cells.answers(labels or [], column)
     if labels and len(labels) != len(options):
         raise CellError(column, f"has {len(options)} options but {len(labels)} labels")
     return options, labels

@@ -56,7 +56,7 @@ def chosen_sets(names: Sequence[str] | None) -> list[str]:
 
 def build_sets(questions: Sequence[Question], seed: int) -> dict[str, Parts]:
     """All sets shrink alike if the questions are too few. Other than true/false ones get 1/2 labels for T/F."""
-    distinct = list({question.group: question for question in questions}.values())
+    distinct = list({question.group: question for question in questions if question.has_choice}.values())
     have = Counter(map(truth_of, distinct))
     if binary := have[True] + have[False] > have[None]:
         distinct = [question for question in distinct if truth_of(question) is not None]
@@ -68,7 +68,9 @@ def build_sets(questions: Sequence[Question], seed: int) -> dict[str, Parts]:
     usable = 2 * min(have[True], have[False]) if binary else len(distinct)
     scale = min(1, usable / (3 * HOLDOUT))  # the holdout, and a doubled set
     if scale * HOLDOUT < MIN_SIZE:
-        raise InputError(f"the study needs {3 * MIN_SIZE} distinct questions, half of each answer, and has {usable}")
+        raise InputError(
+            f"the study needs {3 * MIN_SIZE} distinct questions with wrong answers, half of each key, and has {usable}"
+        )
     if scale < 1:
         notice(f"The sets need {3 * HOLDOUT} balanced questions, and are cut to {scale:.0%} of their size.")
 

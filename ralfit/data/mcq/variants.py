@@ -26,8 +26,13 @@ class Variant:
 
 
 def build_variant(questions: Sequence[Question], config: VariantConfig, seed: int) -> Variant:
-    """The holdout is drawn first, so variants that differ in size, ratio or doubling share it."""
-    pool = [(question, truth_of(question)) for question in shuffled(questions, seed, "variant")]
+    """The holdout is drawn first, so variants that differ in size, ratio or doubling share it.
+
+    Questions without both a true and a false answer take no part.
+    """
+    pool = [(question, truth_of(question)) for question in shuffled(questions, seed, "variant") if question.has_choice]
+    if questions and not pool:
+        return Variant([], [])
     if config.labels == "tf" and pool and all(truth is None for _, truth in pool):
         raise InputError(f"labels 'tf' need true/false questions, and none of these {len(pool)} is one; use ab or 12")
     held = _draw(pool, config.holdout, None, "a holdout of ") if config.holdout else []

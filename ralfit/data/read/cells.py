@@ -11,8 +11,8 @@ from typing import Any
 from ralfit.data.limits import MAX_ANSWER_CHARS, MAX_ANSWERS, MAX_QUESTION_CHARS
 from ralfit.data.read.table import CellError, UnusableRow, quoted
 
-_TRUTH = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True}
-_TRUTH |= {"false": False, "f": False, "no": False, "n": False, "0": False, "0.0": False}
+TRUTH = {"true": True, "t": True, "yes": True, "y": True, "1": True, "1.0": True}
+TRUTH |= {"false": False, "f": False, "no": False, "n": False, "0": False, "0.0": False}
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _STRING_LIST = re.compile(rf"\[\s*+(?:(?:{_STRING})\s*+,?\s*+)++\]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -32,7 +32,9 @@ def text(value: Any, column: str, limit: int = MAX_QUESTION_CHARS) -> str:
     if not isinstance(value, str):
         raise CellError(column, value.why if isinstance(value, Unreadable) else f"expected text, got {quoted(value)}")
     if len(value) > limit:
-        raise CellError(column, f"{len(value):,} characters long; the limit is {limit:,}")
+        raise UnusableRow(f"the field {column!r} is {len(value):,} characters long; the limit is {limit:,}")
+    if "\0" in value:
+        raise CellError(column, "holds null characters, as UTF-16 does; save it as UTF-8, or --set data.encoding=NAME")
     if "\r" in value:
         value = value.replace("\r\n", "\n").replace("\r", "\n")
     if value.isascii():
@@ -44,19 +46,16 @@ def text(value: Any, column: str, limit: int = MAX_QUESTION_CHARS) -> str:
 
 def answer(value: Any, column: str) -> str:
     """Like `text`, but a number such as 1945 is a fair answer."""
-    if type(value) in (int, float, Decimal):
+    if type(value) in (int, float, Decimal, bool):
         value = str(value) if value == value else ""  # NaN is how pandas writes an empty cell
     return text(value, column, MAX_ANSWER_CHARS)
 
 
-def answers(value: Any, column: str, separator: str) -> list[str]:
-    """A list, a list written out in a cell, or text to split at `separator` ("" leaves it whole)."""
-    value = structured(value, column) if separator else value
-    if separator and isinstance(value, str):
-        value = value.split(separator)
+def answers(value: Any, column: str) -> list[str]:
+    """A list of answers, or one."""
     listed = value if isinstance(value, list) else [value]
     if len(listed) > MAX_ANSWERS:
-        raise CellError(column, f"{len(listed):,} answers; the limit is {MAX_ANSWERS}")
+        raise UnusableRow(f"the field {column!r} has {len(listed):,} answers; the limit is {MAX_ANSWERS}")
     return [answer(item, column) for item in listed]
 
 
@@ -64,7 +63,9 @@ def structured(value: Any, column: str) -> Any:
     """Undo what saving to CSV does to a list or mapping: JSON, Python's repr or NumPy's. Other values pass."""
     if not isinstance(value, str) or not value.lstrip().startswith(("[", "{")):
         return value
-    written = text(value, column)
+    written = value.strip()
+    if len(written) > 10 * MAX_QUESTION_CHARS:
+        return value  # which is then too long as text
     try:
         return json.loads(written, parse_float=Decimal)
     except (ValueError, RecursionError):
@@ -80,6 +81,6 @@ def structured(value: Any, column: str) -> Any:
 def truth(value: Any, column: str, advice: str = "") -> bool:
     if value in (None, ""):
         raise UnusableRow("no key")
-    if (is_true := _TRUTH.get(str(value).strip().casefold())) is None:
+    if (is_true := TRUTH.get(str(value).strip().casefold())) is None:
         raise CellError(column, f"expected true or false, got {quoted(value)}{advice}")
     return is_true

@@ -13,9 +13,9 @@ from ralfit.data import limits
 from ralfit.data.read.table import quoted
 from ralfit.errors import InputError
 
-# In order of preference. Ranked by how tidy the text looks, valid UTF-8 can lose to Windows-1252, and that to its
-# Central European neighbours.
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]
+# In order of preference, each with how garbled its text may look. Valid Unicode is right however it looks, while
+# nearly any bytes are valid Windows-1252.
+_MAX_CHAOS = {"utf_32": math.inf, "utf_16": math.inf, "utf_8": math.inf, "cp1252": 0.05}
 
 
 @dataclass(slots=True)
@@ -28,12 +28,14 @@ class File:
     def content(self) -> bytes:
         try:
             limits.check_size(self.path, self.path.stat().st_size)
-            with gzip.open(self.path) if self.path.suffix.lower() == ".gz" else self.path.open("rb") as file:
-                data = file.read(limits.MAX_FILE_BYTES + 1)
+            if self.path.suffix.lower() != ".gz":
+                return self.path.read_bytes()
+            with gzip.open(self.path) as file:
+                limits.check_size(self.path, file.seek(limits.MAX_FILE_BYTES + 1))  # unpacks, but keeps nothing
+                file.seek(0)
+                return file.read()
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}") from None
-        limits.check_size(self.path, len(data))
-        return data
 
     def text(self) -> str:
         from charset_normalizer import from_bytes
@@ -44,12 +46,15 @@ class File:
                 return data.decode(encoding).removeprefix("\ufeff")
             except (LookupError, UnicodeError) as error:
                 raise InputError(f"cannot read {name} with data.encoding={quoted(encoding)}: {error}") from None
-        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
-        match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
-        if match is None or "\0" in str(match)[:100]:
-            raise InputError(f"{name} is not text in a known encoding; save it as UTF-8, or --set data.encoding=NAME")
+        matches = from_bytes(data, cp_isolation=[*_MAX_CHAOS], threshold=math.inf, preemptive_behaviour=False)
+        match = min(matches, key=lambda match: [*_MAX_CHAOS].index(match.encoding), default=None)
+        if match is None or match.chaos > _MAX_CHAOS[match.encoding]:
+            raise InputError(
+                f"{name} is not UTF-8, UTF-16 or Western (Windows-1252) text, or mixes them; "
+                "save it as UTF-8, or name its encoding, as in --set data.encoding=cp1251"
+            )
         if match.encoding == "cp1252":
-            self.notes.append(f"{name} is not Unicode and was read as Windows-1252; for another, set data.encoding")
+            self.notes.append(f"{name} is not Unicode, and was read as Western (Windows-1252) text.")
         return str(match)
 
 

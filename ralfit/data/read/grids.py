@@ -4,7 +4,9 @@ import csv
 import io
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from itertools import chain, islice
 from typing import Any
 
@@ -15,6 +17,7 @@ from ralfit.data.read.table import Table, UnknownHeader, quoted
 from ralfit.errors import InputError
 
 _HEADER_WITHIN = 30  # rows
+_MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _NUMBER_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%?)")
 
 
@@ -32,17 +35,19 @@ def _records(text: str, delimiter: str, strict: bool) -> Iterator[list[str]]:
 
 
 def read_workbook(file: File) -> Table:
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     name, data, wanted = str(file.path), io.BytesIO(file.content()), file.config.sheet
     check_size(name, sum(part.file_size for part in zipfile.ZipFile(data).infolist()))
-    book = openpyxl.load_workbook(data, read_only=True, data_only=True)
+    reader = ExcelReader(data, read_only=True, data_only=True)
+    reader.read()
+    book, parts = reader.wb, {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
     sheets = [
         sheet for sheet in book.worksheets if (sheet.title == wanted if wanted else sheet.sheet_state == "visible")
     ]
     if not sheets:
         raise InputError(f"{name}: no sheet {quoted(wanted)} among {quoted(book.sheetnames)}")
-    grids = {sheet.title: _sheet_rows(sheet) for sheet in sheets}
+    grids = {sheet.title: _sheet_rows(name, sheet, _merged(reader.archive, parts[sheet.title])) for sheet in sheets}
     openings = {title: list(islice(grid, _HEADER_WITHIN)) for title, grid in grids.items()}
     headers = _headers(file, openings)
     if len(headers) > 1:
@@ -51,9 +56,31 @@ def read_workbook(file: File) -> Table:
     return _table(name, chain(openings[title], grids[title]), header_row, padded=True)
 
 
-def _sheet_rows(sheet: Any) -> Iterator[list[Any]]:
+def _merged(archive: zipfile.ZipFile, part: str) -> list[tuple[int, ...]]:
+    """The sheet's merged ranges, which openpyxl leaves out when it streams."""
+    from openpyxl.utils import range_boundaries
+
+    return [range_boundaries(cells.decode()) for cells in _MERGED.findall(archive.read(part))]
+
+
+def _sheet_rows(name: str, sheet: Any, merged: list[tuple[int, ...]]) -> Iterator[list[Any]]:
+    """A cell merged down several rows, such as a passage beside its questions, stands in each of them."""
     sheet.reset_dimensions()  # some programs record a wrong size, which would cut the sheet short
-    return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+    starting = defaultdict(list)
+    for column, top, _, bottom in merged:
+        starting[top].append((column - 1, bottom))
+    spanning: list[tuple[int, int, Any]] = []
+    size = 0
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        row = [_shown(cell) for cell in cells]
+        spanning = [span for span in spanning if span[1] >= number]
+        for column, _, value in spanning:
+            row += [""] * (column + 1 - len(row))
+            row[column] = value
+        spanning += [(column, bottom, row[column]) for column, bottom in starting.get(number, []) if column < len(row)]
+        size += sum(len(cell) for cell in row if isinstance(cell, str))  # the archive stores a repeated text once
+        check_size(name, size)
+        yield row
 
 
 def _shown(cell: Any) -> str | Unreadable:
@@ -69,7 +96,9 @@ def _shown(cell: Any) -> str | Unreadable:
         if match := _NUMBER_FORMAT.fullmatch(cell.number_format):
             thousands, digits, decimals, percent = match.groups("")
             width = len(digits) + len(decimals) + bool(decimals) + len(percent)
-            return f"{value:0{width}{',' * bool(thousands)}.{len(decimals)}{percent or 'f'}}"
+            comma = "," if thousands else ""
+            with localcontext(rounding=ROUND_HALF_UP):  # Excel rounds a half away from zero, and Python to even
+                return format(Decimal(f"{value:.15g}"), f"0{width}{comma}.{len(decimals)}{percent or 'f'}")
     return Unreadable(f"is stored as {value} in the format {quoted(cell.number_format)}; enter it as text")
 
 

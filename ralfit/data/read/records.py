@@ -1,6 +1,5 @@
 """JSON, JSONL and Arrow: records whose fields are already named."""
 
-import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -9,26 +8,18 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ralfit.data.limits import check_size
 from ralfit.data.read.file import File
 from ralfit.data.read.table import Table, quoted
 from ralfit.errors import InputError
 
-_LISTS_IN_A_RECORD = ("prompt", "chosen", "rejected", "conversations", "messages", "choices", "options")
+# An object with one of these fields is itself a record, whatever lists it holds.
+_IN_A_RECORD = {"question", "prompt", "query", "input", "chosen", "conversations", "messages", "paragraphs", "qas"}
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # files joined with `cat` keep their byte-order marks
 
 
 def as_table(name: object, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
     rows = list(records)
     return Table(str(name), list(dict.fromkeys(chain.from_iterable(record for _, record in rows))), rows)
-
-
-def read_parquet(file: File) -> Table:
-    import pyarrow.parquet as pq
-
-    parquet = pq.ParquetFile(io.BytesIO(file.content()))
-    check_size(file.path, sum(parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups)))
-    return as_table(file.path, enumerate(parquet.read(use_threads=False).to_pylist(), 1))
 
 
 def read_json(file: File) -> Table:
@@ -41,8 +32,10 @@ def json_records(file: File, fraction: Callable[[str], object] = float) -> Itera
     values = _values(file.path, file.text(), fraction)
     first = list(islice(values, 2))
     whole = first[0][1] if len(first) == 1 else None
-    if isinstance(whole, dict):
-        lists = [value for key, value in whole.items() if key.lower() not in _LISTS_IN_A_RECORD and _is_records(value)]
+    if isinstance(whole, dict) and _IN_A_RECORD.isdisjoint(map(str.lower, whole)):
+        lists = [
+            value for key, value in whole.items() if key.lower() not in ("choices", "options") and is_records(value)
+        ]
         whole = lists[0] if len(lists) == 1 else None
     for number, record in enumerate(whole, 1) if isinstance(whole, list) else chain(first, values):
         if not isinstance(record, dict):
@@ -50,7 +43,7 @@ def json_records(file: File, fraction: Callable[[str], object] = float) -> Itera
         yield number, record
 
 
-def _is_records(value: Any) -> bool:
+def is_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ralfit.config.data import DataConfig
-from ralfit.data.limits import check_size
-from ralfit.data.read import grids, records
+from ralfit.data.read import arrow, grids, records
 from ralfit.data.read.file import File
 from ralfit.data.read.table import Table, quoted
 from ralfit.errors import InputError, UnreachableError
@@ -19,7 +18,7 @@ KINDS: dict[str, Callable[[File], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], grids.read_csv),
     ".xlsx": grids.read_workbook,
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], records.read_json),
-    ".parquet": records.read_parquet,
+    ".parquet": arrow.read_parquet,
 }
 SETS = Path(__file__).parents[1] / "sets"
 _TRUTHFULQA = "truthfulqa/truthful_qa"
@@ -74,7 +73,7 @@ def _read_file(file: File) -> Table:
         raise InputError(f"{file.path}: cannot read this kind of file; save it as one of {', '.join(KINDS)}")
     try:
         table = KINDS[kind](file)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged archive fails in as many ways as it has parts
         raise InputError(f"{file.path} is not a readable {kind} file: {quoted(str(error))}") from None
@@ -96,7 +95,7 @@ def _dataset_table(config: DataConfig) -> Table:
     split = config.split or (next(iter(splits)) if len(splits) == 1 else "train")
     if split not in splits:
         raise InputError(f"{name} has no split {quoted(split)}; --set data.split= one of {quoted([*splits])}")
-    check_size(name, splits[split].data.nbytes)
+    arrow.check_batches(name, splits[split].data.to_batches())
     table = records.as_table(name, enumerate(splits[split].with_format("arrow")[:].to_pylist(), 1))
     if len(splits) > 1 and not config.split:
         table.notes.append(f"{name}: read only the split 'train' of {quoted([*splits])}; for another, set data.split")
