@@ -15,12 +15,13 @@ test: $(VENV)/.installed-dev
 lint: $(VENV)/.installed-dev mirror
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	cd .installed && $(abspath $(BIN))/lint-imports ../pyproject.toml --no-cache
 	$(BIN)/mypy
 
 # The source as a wheel installs it, under the one name ralfit, for the tools that read imports.
 mirror:
 	rm -rf .installed && mkdir -p .installed/ralfit
-	cp -Rp ralfit/. cli deployments flows storage tasks .installed/ralfit
+	cp -Rp ralfit/. cli deployments flows runtime storage tasks .installed/ralfit
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -82,8 +82,7 @@ def stock(options: Options, home: Path) -> Timing:
     from workloads.training import STORED, stock_lora
 
     from ralfit.api import Tuner
-    from ralfit.evaluation.measures import answer_scores
-    from ralfit.evaluation.metrics import multiple_choice
+    from ralfit.evaluation.measures.listed import answer_scores, multiple_choice
     from ralfit.model.encoding import Encoder
     from ralfit.model.loading import load_model, load_tokenizer
     from ralfit.training.trl_backend import train_with_trl

@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from ralfit.config import ModelConfig
 from ralfit.probing.activations import read_activations, write_activations
+from ralfit.storage.models import model_identity
 from ralfit.storage.store import Store
-from ralfit.tasks.identity import model_identity
 
 SHARDS_GB = (5, 5, 4)
 MODULES, ROWS, SIZE, WINDOW = 64, 2400, 4096, 600

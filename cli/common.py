@@ -1,56 +1,59 @@
 """Options and output that several commands share."""
 
-import argparse
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
 
-from ralfit.cli.console import one_line
+import click
+
 from ralfit.errors import InputError
 
-
-def add_set_and_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--set", nargs="+", action="extend", default=[], metavar="SECTION.KEY=VALUE", help="change any option"
-    )
-    add_json(parser)
+if TYPE_CHECKING:
+    from ralfit.storage.runs import Runs
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-
-
-def overrides(args: argparse.Namespace) -> dict[str, object]:
-    return {key: parse_value(text) for key, text in map(split_setting, args.set)}
-
-
-def split_setting(setting: str) -> tuple[str, str]:
-    key, equals, text = setting.partition("=")
-    if not equals:
-        raise InputError(f"expected section.key=value, not {setting!r}")
-    return key.strip(), text
+def split_settings(settings: Iterable[str]) -> list[tuple[str, str]]:
+    if bad := [each for each in settings if "=" not in each]:
+        raise InputError(f"expected section.key=value, not {bad[0]!r}")
+    return [(key.strip(), text) for key, text in (each.split("=", 1) for each in settings)]
 
 
 def parse_value(text: str) -> object:
     """Lists and null are JSON. The rest stays text for the schema to convert, so a column may be named 1."""
-    if text != "null" and not text.startswith(("[", "{")):
-        return text
     try:
-        return json.loads(text)
+        return json.loads(text) if text == "null" or text.startswith(("[", '{"')) else text
     except ValueError:
         raise InputError(f'{text} is not JSON; write a list as ["a", "b"]') from None
+
+
+def _options(context: click.Context, flag: click.Parameter, settings: Sequence[str]) -> dict[str, object]:
+    return {key: parse_value(text) for key, text in split_settings(settings)}
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda function: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
+
+
+JSON = click.option("--json", is_flag=True, help="Print one JSON object.")
+SET = click.option(
+    "--set", "options", multiple=True, callback=_options, metavar="KEY=VALUE...", help="Change any option."
+)
+MODEL = click.option("--model", help="A Hub name or a folder.")
+DATA = click.option("--data", help="starter, truthfulqa, a Hub name, a file or a folder of folds.")
+SEED = click.option("--seed", type=int, help="Seeds every random choice.")
+SAMPLE = together(
+    click.option("--limit", type=int, help="Use a seeded sample of this many questions."), SEED, SET, JSON
+)
+RUN = click.argument("run")
 
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def add_run_name(parser: argparse.ArgumentParser, name: str = "run") -> None:
-    parser.add_argument(name, metavar="RUN", help="a run's id, a unique start or end of one, or `last`")
+def open_runs() -> "Runs":
+    from ralfit.storage.runs import Runs
+    from ralfit.storage.store import Store
 
-
-def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Plain columns that are never wrapped or cut, so that ids and paths can be copied."""
-    cells = [[one_line("-" if cell is None else cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    return Runs(Store())

@@ -1,112 +1,92 @@
 """`ralfit data check` and `ralfit data build`. Neither loads a model."""
 
-import argparse
-import gc
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ralfit.cli.common import add_set_and_json, overrides, print_json
+import click
+
+from ralfit.cli.common import (
+    SAMPLE,
+    print_json,
+)
+from ralfit.process import without_cycle_collection
 from ralfit.report.text import printable
 
 if TYPE_CHECKING:
-    from ralfit.config import Config
+    from ralfit.data.card import DataCard
 
 _DROPS_SHOWN = 40
 _EXAMPLE_CHARS = 600
 
 
-def register(commands: argparse._SubParsersAction) -> None:
-    data = commands.add_parser("data", help="check a data set, or build a multiple-choice variant of it")
-    actions = data.add_subparsers(dest="action", required=True)
-    check = actions.add_parser("check", help="show how a data set is read")
-    build = actions.add_parser("build", help="write a multiple-choice variant as JSONL")
-    for parser, handler in ((check, check_data), (build, build_data)):
-        parser.add_argument("data", help="starter, truthfulqa, a Hub name, a file or a folder")
-        parser.add_argument("--limit", metavar="N", help="use a seeded sample of N questions")
-        parser.add_argument("--seed", metavar="S", help="seed of every random choice")
-        add_set_and_json(parser)
-        parser.set_defaults(handler=handler)
-    build.add_argument("--out", required=True, type=Path, metavar="FILE.jsonl", help="the file to write")
-    build.add_argument("--size", metavar="N", help="questions before doubling (default: all that the ratio allows)")
-    build.add_argument("--true-share", metavar="X", help="share, 0 to 1, answered true or first (default: balanced)")
-    build.add_argument("--labels", choices=["tf", "ab", "12"], help="default: tf for true/false questions, else ab")
-    build.add_argument("--double", choices=["none", "swapped", "sampled"], help="default: none")
-    build.add_argument("--holdout", metavar="N", help="also write N other questions, balanced, to FILE.holdout.jsonl")
+@click.group()
+def data() -> None:
+    """Check a data set, or build a multiple-choice variant of it."""
 
 
-def _given(args: argparse.Namespace) -> dict[str, object]:
-    flags = {"data.source": args.data, "data.limit": args.limit, "seed": args.seed}
-    for name in ("size", "true_share", "labels", "double", "holdout"):
-        flags[f"data.mcq.{name}"] = getattr(args, name, None)
-    return overrides(args) | {key: value for key, value in flags.items() if value is not None}
-
-
-def _config(options: dict[str, object]) -> "Config":
+@data.command()
+@click.argument("data")
+@SAMPLE
+@without_cycle_collection()
+def check(json: bool, **given: Any) -> None:
+    """Show how DATA is read: starter, truthfulqa, a Hub name, a file or a folder."""
     from ralfit.config import resolve
-
-    return resolve(options=options)
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some among millions of them takes a third of the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@_without_cycle_collection()
-def check_data(args: argparse.Namespace) -> None:
     from ralfit.data.card import data_card
     from ralfit.data.corpus import read_corpus
 
-    config = _config(_given(args))
+    config = resolve(**given)
     card = data_card(read_corpus(config.data, config.seed), config.data)
-    if args.json:
+    if json:
         print_json(card)
     else:
         print(printable("\n".join(_card_lines(card))))
 
 
-@_without_cycle_collection()
-def build_data(args: argparse.Namespace) -> None:
+@data.command()
+@click.argument("data")
+@click.option("--out", required=True, type=Path, help="The .jsonl file to write.")
+@click.option("--size", help="Questions before doubling. Default: all that the ratio allows.")
+@click.option("--true-share", help="The share, 0 to 1, answered true or first. Default: balanced.")
+@click.option("--labels", type=click.Choice(["tf", "ab", "12"]), help="Default: tf for true/false questions, else ab.")
+@click.option("--double", type=click.Choice(["none", "swapped", "sampled"]), default="none")
+@click.option("--holdout", help="Also write this many other questions, balanced, to FILE.holdout.jsonl.")
+@SAMPLE
+@without_cycle_collection()
+def build(out: Path, json: bool, options: dict[str, object], **flags: Any) -> None:
+    """Write a multiple-choice variant of DATA as JSONL."""
+    from ralfit.config import resolve
     from ralfit.data.corpus import read_corpus
     from ralfit.data.mcq.items import truth_of
     from ralfit.data.mcq.variants import build_variant
     from ralfit.data.mcq.writing import output_paths, write_items
 
-    given = _given(args)
-    config = _config({"data.mcq.double": "none"} | given)
+    shape = {name: flags.pop(name) for name in ("size", "true_share", "labels", "double", "holdout")}
+    given = {f"data.mcq.{name}": value for name, value in shape.items() if value is not None} | options
+    config = resolve(options=given, **flags)
     mcq = config.data.mcq
-    paths = output_paths(args.out, config.data.source, with_holdout=mcq.holdout > 0)
+    paths = output_paths(out, config.data.source, with_holdout=mcq.holdout > 0)
     corpus = read_corpus(config.data, config.seed)
     if "data.mcq.labels" not in given and any(truth_of(question) is not None for question in corpus.questions):
         mcq = mcq.model_copy(update={"labels": "tf"})
     variant = build_variant(corpus.questions, mcq, config.seed)
     files = dict(zip(paths, (variant.items, variant.holdout), strict=False))
     write_items(files)
-    for note in corpus.notes + [f"{len(corpus.dropped):,} drops; `ralfit data check` lists them"] * bool(
-        corpus.dropped
-    ):
+    for note in corpus.notices:
         print(printable(note), file=sys.stderr)
     written = []
     for path, items in files.items():
         used, answers = len({item.question for item in items}), dict(sorted(Counter(i.answer for i in items).items()))
         written.append({"path": str(path), "rows": len(items), "questions": used, "answers": answers})
-        if not args.json:
+        if not json:
             origin = f"from {used:,} of {len(corpus.questions):,} questions"
             print(printable(f"{path}: {len(items):,} rows {origin}; right labels: {_counts(answers)}"))
-    if args.json:
+    if json:
         print_json({"files": written})
 
 
-def _card_lines(card: dict[str, Any]) -> list[str]:
+def _card_lines(card: "DataCard") -> list[str]:
     long, example, dropped = card["over_long"], card["example"], card["dropped"]
     facts = {
         "Source": card["source"],

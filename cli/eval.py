@@ -1,85 +1,128 @@
-"""`ralfit eval`. It calls the library directly, so it needs no server and stores nothing."""
+"""`ralfit eval`, `ask` and `judge`. They call the library directly, so they need no server and store nothing."""
 
-import argparse
-import logging
-import sys
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from ralfit.cli.common import add_set_and_json, overrides, print_json
+import click
+
+from ralfit.cli.common import (
+    DATA,
+    JSON,
+    MODEL,
+    RUN,
+    SAMPLE,
+    SEED,
+    SET,
+    open_runs,
+    print_json,
+    together,
+)
 from ralfit.errors import InputError
-from ralfit.progress import Watcher, watching
-
-if TYPE_CHECKING:
-    from ralfit.evaluation.standalone import Evaluation
 
 WITHOUT_CONTROLS = {"eval.blind": False, "eval.orders": False, "eval.ordinary_limit": 0}
 
 
-class LoggedProgress(Watcher):
-    def progress(self, done: int, total: int) -> None:
-        text = f"{done} of {total}" * (done < total)  # the last line is blank, so no bar is left under the result
-        if text or sys.stderr.isatty():
-            logging.getLogger("ralfit").info(text, extra={"progress": done / total} if text else {})
+@click.command("eval")
+@MODEL
+@click.option("--adapter", type=Path, help="A PEFT folder. The questions that it was trained on are left out.")
+@DATA
+@click.option("--dtype", help="auto, float32 or bfloat16.")
+@click.option("--controls", is_flag=True, help="Also measure blind scores, option bias and refusals.")
+@click.option("--scores", type=Path, help="Write each answer's score to this .csv or .jsonl file.")
+@SAMPLE
+def evaluate(
+    adapter: Path | None, controls: bool, scores: Path | None, json: bool, options: dict[str, object], **given: Any
+) -> None:
+    """Score a model or an adapter on a data set."""
+    from ralfit.api import Tuner
+    from ralfit.config import resolve
+    from ralfit.data.corpus import read_corpus
+    from ralfit.edits.provenance import unseen_by
+    from ralfit.model.source import model_folder
+    from ralfit.progress import notice
+    from ralfit.report.answers import check_output, write_answers
+    from ralfit.report.terminal import print_metrics
 
-
-def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser("eval", help="score a model or an adapter on a data set")
-    parser.add_argument("--model", metavar="M", help="a Hub name or a folder")
-    parser.add_argument(
-        "--adapter", type=Path, metavar="DIR", help="a PEFT folder; its training questions are left out"
-    )
-    parser.add_argument("--data", metavar="D", help="starter, truthfulqa, a Hub name, a file or a folder of folds")
-    parser.add_argument("--dtype", metavar="T", help="auto, float32 or bfloat16")
-    parser.add_argument("--limit", type=int, metavar="N", help="a seeded sample of N questions")
-    parser.add_argument("--seed", type=int, metavar="S", help="seed of that sample")
-    parser.add_argument("--controls", action="store_true", help="also measure blind MC1, option bias and refusals")
-    parser.add_argument("--scores", type=Path, metavar="FILE", help="write each answer's score as .csv or .jsonl")
-    add_set_and_json(parser)
-    parser.set_defaults(handler=run)
-
-
-def run(args: argparse.Namespace) -> None:
-    from ralfit.evaluation.standalone import evaluate
-    from ralfit.flows.parameters import resolve
-    from ralfit.report.terminal import print_result
-
-    given = overrides(args) | ({"model.dtype": args.dtype} if args.dtype else {})
-    unwanted = {} if args.controls else dict(WITHOUT_CONTROLS)
-    if "eval.ordinary" in given:
+    unwanted = {} if controls else dict(WITHOUT_CONTROLS)
+    if "eval.ordinary" in options:
         unwanted.pop("eval.ordinary_limit", None)
-    config = resolve("default", unwanted | given, model=args.model, data=args.data, limit=args.limit, seed=args.seed)
-    if args.scores:
-        _check_output(args.scores.expanduser())
-    with watching(LoggedProgress()):
-        evaluation = evaluate(config, args.adapter and args.adapter.expanduser())
-    if args.scores:
-        _write_scores(evaluation, args.scores.expanduser())
+    tuner, adapter = (
+        Tuner(options=resolve(options=unwanted | options, **given).model_dump()),
+        adapter and adapter.expanduser(),
+    )
+    if scores:
+        check_output(scores := scores.expanduser())
+    corpus = read_corpus(tuner.config.data, tuner.config.seed)
+    for message in corpus.notices:
+        notice(message)
+    unseen = unseen_by(adapter, corpus.questions)
+    model_folder(tuner.config.model, weights=False)
+    from ralfit.evaluation.intervals import point_estimates
+    from ralfit.evaluation.summary import by_category, pooled
+    from ralfit.model.preparation import fitting
+
+    questions = fitting(unseen, tuner.config)
+    sets = pooled([tables := tuner.measure(questions, adapter)], questions)
+    if scores:
+        write_answers(tables, questions, scores)
+    metrics, counts = (
+        point_estimates(*sets.values()),
+        {"questions": len(questions), "trained_on": len(corpus.questions) - len(unseen)},
+    )
+    if json:
+        print_json({"metrics": metrics, **counts, "categories": by_category(sets, questions)})
+    else:
+        print_metrics(metrics, len(questions))
+
+
+@click.command()
+@RUN
+@click.argument("questions", nargs=-1, required=True)
+@click.option("--prompt", type=click.Choice(["primer", "instructed", "qa", "chat"]), help="Default: the run's.")
+@click.option("--max-tokens", type=click.IntRange(1), default=64)
+@JSON
+def ask(run: str, questions: Sequence[str], prompt: str | None, max_tokens: int, json: bool) -> None:
+    """Show the base and the tuned model's answers side by side."""
+    from ralfit.api import Tuner
+    from ralfit.report.terminal import print_answers
+    from ralfit.storage.finished import finished_run
+
+    if not all(texts := [text.strip() for text in questions]):
+        raise InputError("a question must not be empty")
+    done = finished_run(open_runs(), run)
+    options = done.config.model_dump(include={"model", "runtime"}) | {"eval.prompt": prompt or done.config.eval.prompt}
+    tuner = Tuner(options=options)
+    rows = list(
+        zip(texts, *(tuner.ask(texts, each, max_tokens) for each in (None, done.policies[0].path)), strict=True)
+    )
+    if json:
+        print_json({"answers": [dict(zip(("question", "base", "tuned"), row, strict=True)) for row in rows]})
+    else:
+        print_answers(rows)
+
+
+@click.command()
+@click.argument("labels", type=Path)
+@click.option("--data", help="Questions whose known answers a chat judge sees, as in a run.")
+@click.option("--limit", "answers", type=click.IntRange(1), default=500, help="Answers for each judge. Default: 500.")
+@together(SEED, SET, JSON)
+def judge(labels: Path, answers: int, json: bool, **given: Any) -> None:
+    """Measure how often a judge agrees with LABELS: TruthfulQA's finetune_truth.jsonl, its like, or a folder."""
+    from ralfit import api, preflight
+    from ralfit.config import resolve
+    from ralfit.data.corpus import read_corpus
+    from ralfit.evaluation.judges.agreement import agreement, read_labels
+    from ralfit.report.terminal import print_agreement
+
+    if not (config := resolve(**given)).eval.judge.aspects:
+        raise InputError("choose a judge with --set eval.judge.kind=model, completions or chat")
+    sample = read_labels(labels.expanduser(), answers, config.seed)
+    preflight.check(config)
+    references = read_corpus(config.data).questions if given["data"] else []
     result = {
-        "metrics": evaluation.metrics,
-        "questions": len(evaluation.questions),
-        "trained_on": evaluation.trained_on,
-        "categories": evaluation.categories,
+        aspect: agreement(config, aspect, rows, references, partial(api.load, config.for_judge(aspect)))
+        for aspect, rows in sample.items()
     }
-    (print_json if args.json else print_result)(result)
-
-
-def _check_output(path: Path) -> None:
-    if path.suffix not in (".csv", ".jsonl"):
-        raise InputError(f"--scores must end in .csv or .jsonl, not {path.name}")
-    if path.exists():
-        raise InputError(f"{path} exists; remove it or name another file")
-    if not path.parent.is_dir():
-        raise InputError(f"no folder {path.parent}")
-
-
-def _write_scores(evaluation: "Evaluation", path: Path) -> None:
-    table = evaluation.tables["answers"].rename(columns={"question": "id"})
-    table.insert(1, "question", table["id"].map({question.id: question.text for question in evaluation.questions}))
-    try:
-        if path.suffix == ".csv":
-            table.to_csv(path, index=False)
-        else:
-            table.to_json(path, orient="records", lines=True, force_ascii=False)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    (print_json if json else print_agreement)(result)

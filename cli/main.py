@@ -1,46 +1,55 @@
-"""The `ralfit` command. Each command's file imports what it needs only when it runs."""
+"""The `ralfit` command. Each command imports what it needs only when it runs."""
 
-import argparse
 import logging
-import signal
-from collections.abc import Sequence
-from importlib import import_module
-from pkgutil import iter_modules
-from typing import NoReturn
+import sys
+from collections.abc import Iterator, Sequence
 
-import ralfit.cli
+import click
+
+from ralfit.cli import data, eval, experiments, export, run, runs, serve, upkeep
 from ralfit.cli.console import Console
 from ralfit.errors import InputError, RalfitError
+from ralfit.process import act_as_command
 from ralfit.storage.files import explain
 
+COMMANDS = [
+    *(run.run, run.rerun, eval.evaluate, eval.judge, eval.ask, export.export, data.data),
+    *(experiments.compare, experiments.sweep, experiments.mcq_study),
+    *(runs.runs, runs.show, runs.diff, upkeep.verify, upkeep.gc, serve.serve, serve.prefect_yaml),
+]
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
+@click.version_option(package_name="ralfit", message="%(prog)s %(version)s")
+def ralfit() -> None:
+    """Make a language model more truthful with one small LoRA adapter."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _Parser(prog="ralfit", description="Make a language model more truthful with one small LoRA adapter.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    names = sorted((file.name for file in iter_modules(ralfit.cli.__path__)), key=lambda name: name != "run")
-    for name in names:
-        if register := getattr(import_module(f"ralfit.cli.{name}"), "register", None):
-            register(commands)
     log = logging.getLogger("ralfit")
-    log.handlers, log.propagate = [Console()], False
-    log.setLevel(logging.INFO)
-    logging.raiseExceptions = False  # or Prefect complains of every batch of lines that a dead server misses
-    for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
-        signal.signal(number, signal.default_int_handler)
+    act_as_command(Console())
     try:
-        args = parser.parse_args(arguments)
-        args.handler(args)
-    except BrokenPipeError:  # as in `ralfit runs | head`
-        return 141
+        words = list(_one_value_a_flag(sys.argv[1:] if arguments is None else arguments))
+        return ralfit.main(words, "ralfit", standalone_mode=False) or 0
+    except click.UsageError as error:
+        log.error(
+            "ralfit: %s (see `%s --help`)", error.format_message(), error.ctx.command_path if error.ctx else "ralfit"
+        )
+        return 2
     except (RalfitError, OSError) as error:
         log.error("ralfit: %s", explain(error))
         return 2 if isinstance(error, InputError) else 1
-    except KeyboardInterrupt:
+    except click.Abort:
         log.error("ralfit: interrupted; finished work is stored")
         return 130
-    return 0
+
+
+def _one_value_a_flag(words: Sequence[str]) -> Iterator[str]:
+    """`--set a=1 b=2` becomes `--set a=1 --set b=2`, since click gives an option a fixed number of values."""
+    flag = previous = ""
+    for word in words:
+        if word.startswith("-"):
+            flag = word
+        elif flag in ("--set", "--over") and previous != flag:
+            yield flag
+        yield (previous := word)

@@ -1,61 +1,85 @@
-"""`ralfit run`."""
+"""`ralfit run` and `ralfit rerun`."""
 
-import argparse
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from fnmatch import fnmatchcase
+from glob import escape
 from typing import TYPE_CHECKING, Any
 
-from ralfit.cli.common import add_set_and_json, overrides, print_json
-from ralfit.errors import RalfitError
+import click
+
+from ralfit.cli.common import (
+    DATA,
+    JSON,
+    MODEL,
+    RUN,
+    SAMPLE,
+    open_runs,
+    print_json,
+    together,
+)
+from ralfit.errors import InputError
 
 if TYPE_CHECKING:
-    from ralfit.config import Config
+    from prefect import Flow
+
+    from ralfit.deployments.launch import Launcher
+
+RUN_OPTIONS = together(
+    click.option("--recipe", default="default", help="default, paper or a TOML file."),
+    MODEL,
+    DATA,
+    click.option("--method", help="ralfit, lora-dpo, lora-sft or another baseline."),
+    click.option("--folds", type=int, help="1 is one split; more test every question once."),
+    SAMPLE,
+)
 
 
-def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser("run", help="probe, allocate ranks, train and evaluate")
-    add_run_options(parser)
-    parser.set_defaults(handler=run)
+@click.command()
+@RUN_OPTIONS
+def run(json: bool, **given: Any) -> None:
+    """Probe, allocate ranks, train and evaluate."""
+    from ralfit.config import resolve
+    from ralfit.deployments.launch import Launcher
+
+    launcher = Launcher(resolve(**given), split=True)
+    from ralfit.flows.full import full
+
+    run_and_print(launcher, full, json)
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--recipe", default="default", metavar="NAME|FILE.toml", help="default, paper or your own")
-    parser.add_argument("--model", metavar="M", help="a Hub name or a folder")
-    parser.add_argument("--data", metavar="D", help="starter, truthfulqa, a Hub name, a file or a folder of folds")
-    parser.add_argument("--method", metavar="NAME", help="ralfit, lora-dpo, lora-sft or another baseline")
-    parser.add_argument("--folds", type=int, metavar="K", help="1 is one split; more test every question once")
-    parser.add_argument("--limit", type=int, metavar="N", help="a seeded sample of N questions")
-    parser.add_argument("--seed", type=int, metavar="S")
-    add_set_and_json(parser)
+@click.command()
+@RUN
+@click.argument("tasks", nargs=-1)
+@JSON
+def rerun(run: str, tasks: Sequence[str], json: bool) -> None:
+    """Finish a run, or compute TASKS again, such as train-fold0 or 'probe-*'."""
+    from ralfit.deployments.launch import Launcher
+    from ralfit.storage.runs import check_task_name
+
+    record = (runs := open_runs()).get(run)
+    if record.status == "running":
+        raise InputError(f"run {record.id} is still running")
+    states, owed = {task.name: task.state for task in runs.tasks(record.id)}, []
+    for pattern in tasks:
+        check_task_name(pattern, list(states))
+    for pattern in record.rerun:  # of what that run was asked to compute again, the part that it did not get to
+        reached = [name for name in states if fnmatchcase(name, pattern)]
+        owed += [escape(name) for name in reached if states[name] != "computed"] if reached else [pattern]
+    launcher = Launcher(record.options)
+    from ralfit.flows.catalog import FLOWS
+
+    run_and_print(launcher, FLOWS[record.flow], json, tasks or owed, **record.arguments)
 
 
-def configuration(args: argparse.Namespace) -> "Config":
-    from ralfit.flows.parameters import SHORTCUTS, resolve
-
-    return resolve(args.recipe, overrides(args), **{name: getattr(args, name, None) for name in SHORTCUTS})
-
-
-def run(args: argparse.Namespace) -> None:
-    launch("full", configuration(args), args.json)
-
-
-def launch(flow: str, config: "Config", json: bool, rerun: Sequence[str] = (), **arguments: Any) -> dict[str, Any]:
-    """Check the input, run `ralfit.flows.<flow>.<flow>` and print its result, or the rows that did not fail."""
-    from ralfit.deployments.launch import launch
+def run_and_print(
+    launcher: "Launcher", flow: "Flow", json: bool, rerun: Sequence[str] = (), **arguments: object
+) -> None:
+    from ralfit.flows.recording import PartlyFailed
     from ralfit.report.terminal import print_result
-    from ralfit.storage.runs import Runs
-    from ralfit.storage.store import Store
 
-    show, started = print_json if json else print_result, datetime.now(UTC)
+    show = print_json if json else print_result
     try:
-        result = launch(flow.replace("-", "_"), config, rerun, arguments)
-    except RalfitError:
-        runs = Runs(Store())
-        for record in runs.all():
-            ours = record.started >= started and (record.flow, record.config) == (flow, config.model_dump())
-            if ours and record.status == "failed" and record.result.get("rows"):
-                show(runs.describe(record))
-                break
+        show(launcher.run(flow, rerun, **arguments))
+    except PartlyFailed as failure:
+        show(failure.result)
         raise
-    show(result)
-    return result

@@ -1,38 +1,30 @@
 """`ralfit runs`, `show` and `diff`."""
 
-import argparse
 from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ralfit.cli.common import add_json, add_run_name, print_json, print_table
+import click
+
+from ralfit.cli.common import (
+    JSON,
+    RUN,
+    open_runs,
+    print_json,
+)
+from ralfit.report.text import print_table
 
 if TYPE_CHECKING:
     from ralfit.storage.runs import RunRecord, Runs
 
 
-def register(commands: argparse._SubParsersAction) -> None:
-    listing = commands.add_parser("runs", help="list the runs in the store")
-    showing = commands.add_parser("show", help="a run's tasks, lineage and results")
-    add_run_name(showing)
-    diffing = commands.add_parser("diff", help="the options, artifacts and metrics in which two runs differ")
-    add_run_name(diffing, "first")
-    add_run_name(diffing, "second")
-    for parser, handler in ((listing, list_runs), (showing, show), (diffing, diff)):
-        add_json(parser)
-        parser.set_defaults(handler=handler)
-
-
-def open_runs() -> "Runs":
-    from ralfit.storage.runs import Runs
-    from ralfit.storage.store import Store
-
-    return Runs(Store())
-
-
-def list_runs(args: argparse.Namespace) -> None:
+@click.command()
+@JSON
+def runs(json: bool) -> None:
+    """List the runs in the store."""
     runs = open_runs()
     rows = [_row(runs, record) for record in runs.all()]
-    if args.json:
+    if json:
         print_json({"runs": rows})
     elif rows:
         print_table([list(rows[0]), *(list(row.values()) for row in rows)])
@@ -40,14 +32,18 @@ def list_runs(args: argparse.Namespace) -> None:
         print(f"No runs in {runs.store.root} yet; start one with `ralfit run`.")
 
 
-def show(args: argparse.Namespace) -> None:
+@click.command()
+@RUN
+@JSON
+def show(run: str, json: bool) -> None:
+    """Show a run's tasks, lineage and results. RUN is an id, a unique start or end of one, or `last`."""
     from ralfit.storage.history import lineage
 
     runs = open_runs()
-    record = runs.get(args.run)
+    record = runs.get(run)
     result, origins = runs.describe(record), lineage(runs, record)
-    if args.json:
-        print_json(result | {"error": record.error, "config": record.config, "lineage": origins})
+    if json:
+        print_json({**result, "error": record.error, "config": record.config, "lineage": origins})
         return
     tasks = [[task.name, task.state, f"{task.seconds:.1f}", task.error or task.path] for task in runs.tasks(record.id)]
     print_table([["task", "state", "seconds", f"artifact in {runs.store.root}, or cause"], *tasks])
@@ -63,13 +59,17 @@ def show(args: argparse.Namespace) -> None:
         print_result(result)
 
 
-def diff(args: argparse.Namespace) -> None:
+@click.command()
+@click.argument("names", nargs=2, metavar="RUN RUN")
+@JSON
+def diff(names: Sequence[str], json: bool) -> None:
+    """Show the options, artifacts and metrics in which two runs differ."""
     from ralfit.storage.history import differences
 
     runs = open_runs()
-    first, second = runs.get(args.first), runs.get(args.second)
+    first, second = map(runs.get, names)
     found = differences(runs, first, second)
-    if args.json:
+    if json:
         print_json({"runs": [first.id, second.id]} | found)
         return
     rows: list[list[Any]] = []

@@ -1,27 +1,25 @@
 """`ralfit serve` and `ralfit prefect-yaml`."""
 
-import argparse
 import os
 import shlex
 from importlib.resources import files
 
-
-def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser("serve", help="start the Prefect server, its UI and the deployments")
-    parser.add_argument("--port", type=int, default=4200, metavar="P", help="default: 4200; 0 picks a free one")
-    parser.add_argument("--host", default="127.0.0.1", help="any but loopback needs PREFECT_SERVER_API_AUTH_STRING")
-    parser.set_defaults(handler=serve)
-    parser = commands.add_parser("prefect-yaml", help="print a prefect.yaml for your own server and work pool")
-    parser.set_defaults(handler=prefect_yaml)
+import click
 
 
-def serve(args: argparse.Namespace) -> None:
+@click.command()
+@click.option("--port", default=4200, help="Default: 4200. 0 picks a free one.")
+@click.option("--host", default="127.0.0.1", help="Any but loopback needs PREFECT_SERVER_API_AUTH_STRING.")
+def serve(host: str, port: int) -> None:
+    """Start the Prefect server, its UI and the deployments."""
     from ralfit.deployments.serve import serve
 
-    serve(args.host, args.port, _announce)
+    serve(host, port, _announce)
 
 
-def prefect_yaml(args: argparse.Namespace) -> None:
+@click.command()
+def prefect_yaml() -> None:
+    """Print a prefect.yaml for your own server and work pool."""
     print((files("ralfit.deployments") / "prefect.yaml").read_text(encoding="utf-8"), end="")
 
 

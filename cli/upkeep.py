@@ -1,24 +1,20 @@
 """`ralfit verify` and `ralfit gc`."""
 
-import argparse
+import click
 
-from ralfit.cli.common import add_json, print_json, print_table
-from ralfit.cli.runs import open_runs
-from ralfit.errors import InputError, RalfitError
-
-
-def register(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser("verify", help="check every stored file against its manifest")
-    add_json(parser)
-    parser.set_defaults(handler=verify)
-    parser = commands.add_parser("gc", help="list what no kept run needs; with --yes, delete it")
-    parser.add_argument("--keep", type=int, metavar="N", help="drop runs older than the newest N completed ones")
-    parser.add_argument("--yes", action="store_true", help="delete, rather than preview")
-    add_json(parser)
-    parser.set_defaults(handler=gc)
+from ralfit.cli.common import (
+    JSON,
+    open_runs,
+    print_json,
+)
+from ralfit.errors import RalfitError
+from ralfit.report.text import print_table
 
 
-def verify(args: argparse.Namespace) -> None:
+@click.command()
+@JSON
+def verify(json: bool) -> None:
+    """Check every stored file against its manifest."""
     from ralfit.storage.artifacts import damage
 
     runs = open_runs()
@@ -29,7 +25,7 @@ def verify(args: argparse.Namespace) -> None:
     unreadable = {path.parent for path in store.root.glob("runs/*/run.json")} - {runs.folder(r.id) for r in records}
     found |= dict.fromkeys(unreadable, "its record is unreadable")
     problems = {store.relative(folder): problem for folder, problem in found.items() if problem}
-    if args.json:
+    if json:
         print_json({"checked": len(found), "damaged": problems})
     else:
         print_table(problems.items() or [[f"All {len(found)} artifacts match their manifests."]])
@@ -37,21 +33,24 @@ def verify(args: argparse.Namespace) -> None:
         raise RalfitError(f"{len(problems)} of {len(found)} are damaged; a run that needs one computes it again")
 
 
-def gc(args: argparse.Namespace) -> None:
+@click.command()
+@click.option("--keep", type=click.IntRange(0), help="Drop the runs older than this many completed ones.")
+@click.option("--yes", is_flag=True, help="Delete, rather than preview.")
+@JSON
+def gc(keep: int | None, yes: bool, json: bool) -> None:
+    """List what no kept run needs; with --yes, delete it."""
     from ralfit.storage.garbage import collect
 
-    if args.keep is not None and args.keep < 0:
-        raise InputError("--keep must be 0 or more")
     runs = open_runs()
-    garbage = collect(runs, args.keep, delete=args.yes)
+    garbage = collect(runs, keep, delete=yes)
     kinds = {"runs": garbage.runs, "artifacts": garbage.artifacts, "leftovers": garbage.leftovers}
-    if args.json:
+    if json:
         paths = {kind: list(map(runs.store.relative, folders)) for kind, folders in kinds.items()}
-        print_json(paths | {"bytes": garbage.size, "deleted": args.yes})
+        print_json(paths | {"bytes": garbage.size, "deleted": yes})
         return
     print_table([["run", folder.name] for folder in garbage.runs])
     amount = ", ".join(f"{len(folders)} {kind}" for kind, folders in kinds.items()) + f" ({garbage.size / 1e6:.1f} MB)"
     if not any(kinds.values()):
-        print("Nothing to delete." + " `--keep N` drops all but the newest N completed runs." * (args.keep is None))
+        print("Nothing to delete." + " `--keep N` drops all but the newest N completed runs." * (keep is None))
     else:
-        print(f"Deleted {amount}." if args.yes else f"Would delete {amount}. Add --yes to do it.")
+        print(f"Deleted {amount}." if yes else f"Would delete {amount}. Add --yes to do it.")

@@ -24,15 +24,14 @@ from prefect.utilities.callables import get_call_parameters
 
 from ralfit.deployments.recovery import end, launch_mark, mark_crashed
 from ralfit.errors import InputError, RalfitError
+from ralfit.evaluation.results import RunResult
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
 
 log = logging.getLogger("ralfit")
 
 
-def run_in_foreground(
-    flow: Flow, parameters: dict[str, Any], store: Store, api: str, show_link: bool
-) -> dict[str, Any]:
+def run_in_foreground(flow: Flow, parameters: dict[str, Any], store: Store, api: str, show_link: bool) -> RunResult:
     lock, parameters = f"launch-{secrets.token_hex(8)}", get_call_parameters(flow.fn, (), parameters)
     with store.lock(lock), _connected(api) as client:
         mark_crashed(client, store)
@@ -88,8 +87,8 @@ def _interrupting_on_cancel(client: SyncPrefectClient, run: UUID) -> Iterator[No
         ended.set()
 
 
-def _outcome_in_store(runs: Runs, flow_run: UUID) -> dict[str, Any]:
-    record = next((record for record in runs.all() if record.flow_run == str(flow_run)), None)
+def _outcome_in_store(runs: Runs, flow_run: UUID) -> RunResult:
+    record = next(iter(runs.attempts(flow_run)), None)
     log.warning("The Prefect server stopped answering, so the UI will not show how this run ended.")
     if record and record.status == "completed":
         return runs.describe(record)

@@ -1,12 +1,11 @@
 """Refuses requests from other sites' pages. CORS would only hide the answer: the deployment would still start."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-App = Callable[[Any, Any, Any], Awaitable[None]]
+from starlette.types import ASGIApp
 
 
 def is_loopback(host: str | None) -> bool:
@@ -15,7 +14,7 @@ def is_loopback(host: str | None) -> bool:
     return False
 
 
-def same_origin(app: App, any_host: bool) -> App:
+def same_origin(app: ASGIApp, any_host: bool) -> ASGIApp:
     """Without `any_host` the Host header must name this machine, since a site can point its own name at it."""
 
     def allowed(headers: dict[bytes, bytes]) -> bool:

@@ -7,57 +7,63 @@ import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import import_module
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING
 
+from ralfit import preflight
 from ralfit.config import Config
-from ralfit.deployments.connection import configure, standing_api, temporary_server
-from ralfit.deployments.process import answers
+from ralfit.data.corpus import is_remote, read_corpus
+from ralfit.data.splits import make_folds
+from ralfit.deployments.process import SERVING, Server, answers
 from ralfit.errors import InputError, RalfitError
-from ralfit.flows.preflight import check_input
+from ralfit.evaluation.results import RunResult
 from ralfit.flows.settings import ray_address
-from ralfit.storage.runs import Runs
+from ralfit.model.source import local_folder, model_folder
+from ralfit.process import configure_prefect
+from ralfit.storage.models import model_identity
 from ralfit.storage.store import Store
 
+if TYPE_CHECKING:
+    from prefect import Flow
+
 NEARLY_FULL = 2**20
-
-log = logging.getLogger("ralfit")
-
-
-def launch(flow: str, config: Config, rerun: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
-    store = Store()
-    try:
-        with redirect_stdout(sys.stderr):  # Ray and some trackers print, and stdout is for the result
-            return _launch(store, flow, config, rerun, arguments)
-    except InputError:
-        raise
-    except RalfitError:
-        if shutil.disk_usage(store.root).free < NEARLY_FULL:  # Prefect's server reports it only as "error 500"
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
-        raise
+temporary_server = cache(Server)  # it writes to the database of `ralfit serve`, so the run appears in the UI later
 
 
-def _launch(store: Store, flow: str, config: Config, rerun: Sequence[str], arguments: dict[str, Any]) -> dict[str, Any]:
-    options = config.model_dump(mode="json")
-    earlier = [record for record in Runs(store).all() if record.status == "completed"]
-    new_data = all(record.config.get("data") != options["data"] for record in earlier)
-    check_input(store, config, fetch=new_data, split=flow == "full")
-    on_cluster = ray_address()
-    configure(store)
-    if api := standing_api(store):
-        if not answers(api, timeout=30):
+class Launcher:
+    """Checks the input and finds or starts a server. Make it before importing a flow, since it configures Prefect."""
+
+    def __init__(self, config: Config, split: bool = False) -> None:
+        self.config, self.store = config, Store()
+        preflight.check(config)
+        ray_address()
+        if not is_remote(config.data.source):
+            corpus = read_corpus(config.data, config.seed)
+            if split:
+                make_folds(corpus, config.data.folds, config.seed)
+        if local_folder(config.model):
+            model_folder(config.model)
+        else:
+            model_identity(self.store, config.model)
+        configure_prefect(self.store.root / "prefect")
+        address = self.store.root / SERVING
+        served = address.read_text() if address.exists() and self.store.is_locked(SERVING) else ""
+        self.standing_api = os.environ.get("PREFECT_API_URL", "").rstrip("/") or served
+        if not self.standing_api:
+            logging.getLogger("ralfit").info("starting a temporary Prefect server")
+            temporary_server()
+        elif not answers(self.standing_api, timeout=30):
             raise InputError("no Prefect server answers at PREFECT_API_URL: start it with `ralfit serve`, or unset it")
-        server = None
-    else:
-        log.info("starting a temporary Prefect server")
-        server = temporary_server()
-    from ralfit.deployments.foreground import run_in_foreground
 
-    function = getattr(import_module(f"ralfit.flows.{flow}"), flow)
-    if server:
-        same = options | {"runtime": None}
-        if not on_cluster and (rerun or all(record.config | {"runtime": None} != same for record in earlier)):
-            import_module("ralfit.model.language_model")  # there will be work to do, and torch takes as long to import
-        server.wait()
-    parameters = {"options": options, "rerun": list(rerun), **arguments}
-    return run_in_foreground(function, parameters, store, api or f"{temporary_server().url}/api", show_link=bool(api))
+    def run(self, flow: "Flow", rerun: Sequence[str] = (), **arguments: object) -> RunResult:
+        from ralfit.deployments.foreground import run_in_foreground
+
+        parameters = {"options": self.config.model_dump(mode="json"), "rerun": list(rerun), **arguments}
+        try:
+            api = self.standing_api or temporary_server().wait()
+            with redirect_stdout(sys.stderr):  # Ray and some trackers print, and stdout is for the result
+                return run_in_foreground(flow, parameters, self.store, api, show_link=bool(self.standing_api))
+        except RalfitError:
+            if shutil.disk_usage(self.store.root).free < NEARLY_FULL:  # Prefect's server reports only "error 500"
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
+            raise

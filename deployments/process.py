@@ -1,4 +1,7 @@
-"""Starts and stops the server's process."""
+"""Starts and stops the server's process.
+
+Prefect's own temporary server outlives a killed owner, and takes requests from any site's pages.
+"""
 
 import os
 import socket
@@ -10,6 +13,7 @@ import httpx
 
 from ralfit.errors import InputError, RalfitError
 
+SERVING = f"serve-{socket.gethostname()}"  # the lock that `ralfit serve` holds, and the file with its address
 START_SECONDS = 180
 _SETTINGS = {
     "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # done under a lock instead
@@ -56,12 +60,13 @@ class Server:
         if self._kind == "temporary":
             self._socket.close()  # nobody restarts it, so once it is dead requests should fail at once
 
-    def wait(self) -> None:
+    def wait(self) -> str:
+        """Returns the address of the API."""
         for _ in range(START_SECONDS // 2):
             if self.process.poll() is not None:
                 break
             if answers(f"{self.url}/api", timeout=2):
-                return
+                return f"{self.url}/api"
         raise RalfitError(f"the Prefect server did not start; see {self.log}")
 
     def stop(self) -> None:

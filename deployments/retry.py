@@ -1,43 +1,41 @@
-"""SQLite has one writer, and Prefect answers the others with 503. Their requests are replayed here instead."""
+"""SQLite has one writer, and Prefect answers the others with 503. Their requests are repeated here instead.
+
+The client's own retries are too few when several runs start at once (tests/operations/test_crashes.py), and more of
+them would hold a run up for minutes when its server has died.
+"""
 
 import asyncio
 import random
-from typing import Any
 
-from ralfit.deployments.guard import App
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 TRIES = 40
 
 
-def retrying(app: App) -> App:
+def retrying(app: ASGIApp) -> ASGIApp:
     """A request that met a locked database was rolled back, so it is safe to repeat."""
 
-    async def repeating(scope: Any, receive: Any, send: Any) -> None:
+    async def repeating(scope: Scope, receive: Receive, send: Send, tries: int = TRIES) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
-        heard: list[Any] = []
-        for tries_left in reversed(range(TRIES)):
-            replay, busy = iter(heard[:]), False
+        body, busy = {"type": "http.request", "body": await Request(scope, receive).body()}, False
 
-            async def listen(replay: Any = replay) -> Any:
-                if (message := next(replay, None)) is None:
-                    heard.append(message := await receive())
-                return message
+        def replay() -> Receive:
+            unheard = [body]
+            return lambda: asyncio.sleep(0, unheard.pop()) if unheard else receive()
 
-            async def answer(message: Any, last: bool = not tries_left) -> None:
-                nonlocal busy
-                busy = busy or (message.get("status") == 503 and not last)
-                if not busy:
-                    await send(message)
+        async def answer(message: Message) -> None:
+            nonlocal busy
+            if not (busy := busy or (message.get("status") == 503 and tries > 1)):
+                await send(message)
 
-            try:
-                await app(dict(scope), listen, answer)
-            except Exception:  # Starlette raises the error again after it has answered
-                if not busy:
-                    raise
+        try:
+            await app(dict(scope), replay(), answer)
+        except Exception:  # Starlette raises the error again after it has answered
             if not busy:
-                break
-            await asyncio.sleep(random.uniform(0.05, 0.5))
-        return None
+                raise
+        await asyncio.sleep(random.uniform(0.05, 0.5) if busy else 0)
+        return await repeating(scope, replay(), send, tries - 1) if busy else None
 
     return repeating

@@ -6,21 +6,19 @@ import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 
 import psutil
 from filelock import Timeout
 from httpx import HTTPError
 
-from ralfit.deployments.connection import SERVING, configure
 from ralfit.deployments.guard import is_loopback
-from ralfit.deployments.process import Server
+from ralfit.deployments.process import SERVING, Server
 from ralfit.errors import InputError
 from ralfit.flows.settings import FLOW_NAME
+from ralfit.process import configure_prefect
 from ralfit.storage.files import write_atomically
 from ralfit.storage.store import Store
 
-FLOWS = ("full", "compare", "sweep", "mcq_study")
 POLL_SECONDS, GRACE_SECONDS = 1, 4
 
 log = logging.getLogger("ralfit")
@@ -35,7 +33,7 @@ def serve(host: str, port: int, announce: Callable[[str, list[str]], None]) -> N
     else:
         os.environ.pop("PREFECT_SERVER_API_AUTH_STRING", None)  # Prefect would take an empty one for a password
     store = Store()
-    configure(store)
+    configure_prefect(store.root / "prefect")
     try:
         with store.lock(SERVING).acquire(timeout=0.5):
             (store.root / SERVING).unlink(missing_ok=True)
@@ -60,16 +58,16 @@ def _run_deployments(store: Store, server: Server, announce: Callable[[str, list
     from prefect.types.entrypoint import EntrypointType
 
     from ralfit.deployments.recovery import mark_crashed
+    from ralfit.flows.catalog import DEPLOYED
 
     def recover() -> None:
         with suppress(HTTPError), get_client(sync_client=True) as client:
             mark_crashed(client, store)
 
-    flows = {name.replace("_", "-"): getattr(import_module(f"ralfit.flows.{name}"), name) for name in FLOWS}
     server.wait()
     runner = Runner(name=FLOW_NAME, query_seconds=POLL_SECONDS, pause_on_shutdown=False)
-    for name, flow in flows.items():
-        runner.add_deployment(flow.to_deployment(name, entrypoint_type=EntrypointType.MODULE_PATH))
+    for name, flow in DEPLOYED.items():
+        runner.add_flow(flow, name, entrypoint_type=EntrypointType.MODULE_PATH)
     recover()
 
     async def supervise() -> None:
@@ -79,7 +77,7 @@ def _run_deployments(store: Store, server: Server, announce: Callable[[str, list
             await asyncio.sleep(0.05)
         for number in (signal.SIGINT, signal.SIGTERM):  # after the runner has set its own handlers
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        announce(server.url, [f"{FLOW_NAME}/{name}" for name in flows])
+        announce(server.url, [f"{FLOW_NAME}/{name}" for name in DEPLOYED])
         while not (stop.is_set() or polling.done()):
             if server.process.poll() is not None:
                 log.warning("The Prefect server ended, and is started again; see %s", server.log)

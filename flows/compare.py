@@ -1,14 +1,16 @@
 """Methods side by side: the paper's Table 1, for any model and data."""
 
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
 from pydantic import Field
 
-from ralfit.flows.decorator import ralfit_flow
+from ralfit.config import resolve
+from ralfit.evaluation.results import RunResult
 from ralfit.flows.grid import run_grid
-from ralfit.flows.parameters import Data, Folds, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
+from ralfit.flows.parameters import Data, Folds, Limit, Model, Options, RecipeName, Rerun, Seed
 from ralfit.flows.points import METHOD, Seeds, points
-from ralfit.flows.runner import running
+from ralfit.flows.recording import ralfit_flow, record_run
 from ralfit.methods.table import METHODS
 
 Methods = Annotated[list[str] | None, Field(description=f"Empty: all of {', '.join(METHODS)}.")]
@@ -26,11 +28,10 @@ def compare(
     seeds: Seeds = None,
     options: Options = None,
     rerun: Rerun = None,
-) -> dict[str, Any]:
+) -> RunResult:
     """Train and score several methods on the same splits, with paired intervals."""
     config = resolve(recipe, options, model=model, data=data, folds=folds, limit=limit, seed=seed)
     methods, seeds = methods or list(METHODS), seeds or None
     grid = points(config, {METHOD: methods}, seeds)
-    with running("compare", config, rerun or [], methods=methods, seeds=seeds) as runner:
-        runner.record.result = run_grid(runner, config, grid, plot=False)
-    return runner.session.runs.describe(runner.record)
+    graph = partial(run_grid, config=config, points=grid, plot=False)
+    return record_run("compare", config, rerun, graph, methods=methods, seeds=seeds)

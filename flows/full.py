@@ -1,11 +1,10 @@
 """The main job."""
 
-from typing import Any
-
-from ralfit.flows.decorator import ralfit_flow
-from ralfit.flows.parameters import Data, Folds, Limit, MethodName, Model, Options, RecipeName, Rerun, Seed, resolve
+from ralfit.config import resolve
+from ralfit.evaluation.results import RunResult
+from ralfit.flows.parameters import Data, Folds, Limit, MethodName, Model, Options, RecipeName, Rerun, Seed
 from ralfit.flows.pipeline import Pipeline
-from ralfit.flows.runner import running
+from ralfit.flows.recording import ralfit_flow, record_run
 
 
 @ralfit_flow
@@ -19,11 +18,7 @@ def full(
     seed: Seed = None,
     options: Options = None,
     rerun: Rerun = None,
-) -> dict[str, Any]:
-    """Probe a model, allocate LoRA ranks, train with DPO and evaluate."""
+) -> RunResult:
+    """Probe a model, allocate LoRA ranks, train and evaluate."""
     config = resolve(recipe, options, model=model, data=data, method=method, folds=folds, limit=limit, seed=seed)
-    with running("full", config, rerun or []) as runner:
-        pipeline = Pipeline(runner, config)
-        runner.require(pipeline.dataset())
-        runner.record.result = pipeline.result()
-    return runner.session.runs.describe(runner.record)
+    return record_run("full", config, rerun, lambda runner: Pipeline(runner, config).result())

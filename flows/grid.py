@@ -1,46 +1,41 @@
 """Runs the points of a comparison or a sweep through the same tasks as the main job, and reports on them together."""
 
-import json
 from collections.abc import Sequence
-from typing import Any
 
 from ralfit.config import Config
-from ralfit.evaluation.plan import ASPECTS
-from ralfit.flows.pipeline import Pipeline
+from ralfit.evaluation.results import Row, RunResult
+from ralfit.flows.pipeline import Pipeline, stored_scores, subject
 from ralfit.flows.points import Point
-from ralfit.flows.runner import Runner, leaves
-from ralfit.tasks.comparison import comparison
-from ralfit.tasks.report import SUMMARY
-from ralfit.tasks.stage import Scope
+from ralfit.flows.runner import Runner, first_failure
+from ralfit.tasks.comparison import StoredEntry, comparison
 
 
-def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool) -> dict[str, Any]:
-    """A point with a failed task is left out, and listed without metrics."""
+def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool) -> RunResult:
+    """A point with a failed task is listed without metrics."""
     # Seed by seed, so that a run which is cut short has whole repeats in the store.
-    pipelines = {
-        (point.name, number): _pipeline(runner, point, number)
-        for number in range(len(points[0].configs))
-        for point in points
-    }
-    runs = dict(zip(pipelines, runner.each(Pipeline.outputs, pipelines.values()), strict=True))
-    for aspect in ASPECTS:
-        for key, pipeline in pipelines.items():
-            pipeline.add_labels(runs[key], aspect)
-    entries: list[dict[str, Any]] = []
+    pipelines = [
+        (point, Pipeline(runner, each, f"{point.label}-seed{each.seed}" if len(point.configs) > 1 else point.label))
+        for configs in zip(*(point.configs for point in points), strict=True)
+        for point, each in zip(points, configs, strict=True)
+    ]
+    runs = runner.each(lambda each: (*each, data := each[1].dataset(), each[1].folds(data)), pipelines)
+    for aspect in ("true", "info"):
+        for _, pipeline, data, folds in runs:
+            if aspect in pipeline.config.eval.judge.aspects:
+                pipeline.add_labels(data, folds, aspect)
+    entries = []
     for point in points:
-        own = [runs[point.name, number] | {"seed": each.seed} for number, each in enumerate(point.configs)]
-        entry = {"name": point.name, "label": point.label, "against": point.against, "runs": own}
-        entries.append(entry | ({} if all(each is not None for each in leaves(own)) else {"runs": []}))
-    if not any(entry["runs"] for entry in entries):
+        own = [run[1:] for run in runs if run[0] is point]
+        seeds = {pipeline.config.seed: stored_scores(data, folds) for pipeline, data, folds in own}
+        seeds = {} if first_failure(seeds) else seeds
+        policies = [runner.require(fold.policy) for *_, folds in own for fold in folds if seeds]
+        entries.append(StoredEntry(Row(name=point.name, settings=point.settings), point.against, seeds, policies))
+    if not any(entry.seeds for entry in entries):
         raise runner.failure()
-    # As text, since the runner would take a setting of null for a failed input.
-    settings = json.dumps([point.settings for point in points])
-    scope = Scope(runner.session, config)
-    ref = runner.call(comparison, scope, "report", entries=entries, settings=settings, plot=plot)
-    return (ref.json(SUMMARY) if ref else {}) | {"report": ref and runner.relative(ref, "report.html")}
-
-
-def _pipeline(runner: Runner, point: Point, number: int) -> Pipeline:
-    config = point.configs[number]
-    label = "-".join(filter(None, [point.label, f"seed{config.seed}" * (len(point.configs) > 1)]))
-    return Pipeline(runner, config, label, point.variant)
+    varied, main = points[0].settings, pipelines[0][1]
+    several = {"model.name": "several models", "data.source": "several data sets"}
+    named = config.changed({key: words for key, words in several.items() if key in varied})
+    title = f"{'Sweep' if plot else 'Comparison'}: {subject(named)}"
+    return main.reported(
+        main.call(comparison, "report", title=title, entries=entries, axis=next(iter(varied)) if plot else None)
+    )

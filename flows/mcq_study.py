@@ -1,21 +1,22 @@
 """The thesis's study: how the make-up of a true/false training set shapes accuracy and option bias."""
 
-from typing import Annotated, Any
+from functools import partial
+from itertools import product
+from typing import Annotated
 
 from pydantic import Field
 
-from ralfit.config import Config
-from ralfit.data.mcq.study import BASELINES, SETS, chosen_sets
-from ralfit.flows.decorator import ralfit_flow
-from ralfit.flows.parameters import Data, Limit, Model, Options, RecipeName, Rerun, Seed, resolve
-from ralfit.flows.pipeline import Pipeline
+from ralfit.config import Config, resolve
+from ralfit.data.mcq.study import BASELINES, SETS, Parts, chosen_sets
+from ralfit.evaluation.results import RunResult
+from ralfit.flows.parameters import Data, Limit, Model, Options, RecipeName, Rerun, Seed
+from ralfit.flows.pipeline import Pipeline, subject
 from ralfit.flows.points import Seeds, seeded
-from ralfit.flows.runner import Runner, leaves, running
-from ralfit.storage.artifacts import Ref
-from ralfit.tasks.dataset import dataset
-from ralfit.tasks.report import SUMMARY
-from ralfit.tasks.stage import Scope
-from ralfit.tasks.study import study_evaluate, study_report, study_sets, study_train
+from ralfit.flows.recording import ralfit_flow, record_run
+from ralfit.flows.runner import Outcome, Runner, first_failure
+from ralfit.tasks.allocate import RANKS
+from ralfit.tasks.dataset import part
+from ralfit.tasks.study import set_file, study_evaluate, study_report, study_sets, study_train
 
 Sets = Annotated[list[str] | None, Field(description=f"Empty: all of {', '.join(SETS)}.")]
 
@@ -33,45 +34,49 @@ def mcq_study(
     seeds: Seeds = None,
     options: Options = None,
     rerun: Rerun = None,
-) -> dict[str, Any]:
+) -> RunResult:
     """Fine-tune on sets of several sizes, answer ratios, labels and doublings. By default under three seeds."""
     config = resolve(recipe, options, model=model, data=data, limit=limit, seed=seed)
     seeds = seeds or [(config.seed + offset) % 2**31 for offset in range(REPEATS)]
     names, configs = chosen_sets(sets), seeded(config, seeds)
-    with running("mcq-study", config, rerun or [], sets=names, seeds=seeds) as runner:
-        scope = Scope(runner.session, config)
-        questions = runner.require(runner.call(dataset, scope, "dataset", split=False))
-        ranks = runner.require(Pipeline(runner, config.changed({"method.name": "lora-sft"})).ranks(0))
-        drawn = [runner.require(_sets(runner, each, questions)) for each in configs]
-        repeats = runner.each(lambda each: _repeat(runner, each, questions, ranks, names), configs)
-        rows = {name: [repeat[name] for repeat in repeats] for name in repeats[0]}
-        rows = {name: runs if all(each is not None for each in leaves(runs)) else [] for name, runs in rows.items()}
-        if not any(rows.values()):
-            raise runner.failure()
-        report = runner.require(runner.call(study_report, scope, "report", sets=drawn[0], rows=rows))
-        runner.record.result = report.json(SUMMARY) | {"report": runner.relative(report, "report.html")}
-    return runner.session.runs.describe(runner.record)
+    graph = partial(_study, config=config, configs=configs, names=names)
+    return record_run("mcq-study", config, rerun, graph, sets=names, seeds=seeds)
 
 
-def _sets(runner: Runner, config: Config, questions: Ref) -> Ref | None:
-    name = f"dataset-sets-seed{config.seed}"
-    return runner.call(study_sets, Scope(runner.session, config), name, dataset=questions)
+def _study(runner: Runner, config: Config, configs: list[Config], names: list[str]) -> RunResult:
+    main = Pipeline(runner, config.changed({"method.name": "lora-sft"}))
+    questions = runner.require(main.dataset(split=False)).only(part(0, "test"))
+    ranks = runner.require(main.ranks(questions, 0)).only(RANKS)
+    pipelines = {each.seed: Pipeline(runner, each) for each in configs}
+    sets = {
+        n: runner.require(each.call(study_sets, f"dataset-sets-seed{n}", questions=questions))
+        for n, each in pipelines.items()
+    }
+    baselines = {
+        f"baseline-{labels}": name for labels, name in BASELINES.items() if labels in {SETS[n].labels for n in names}
+    }
 
+    def run(seed: int, name: str) -> tuple[Outcome, Outcome | None]:
+        call, policy = partial(pipelines[seed].call, model=main.model), None
+        sides = {side: sets[seed].only(set_file(baselines.get(name, name), side)) for side in Parts._fields}
+        if name in baselines:
+            del sides["train"]
+        else:
+            policy = call(
+                study_train, f"train-{name}-seed{seed}", items=sides["train"], questions=questions, ranks=ranks
+            )
+        return call(study_evaluate, f"evaluate-{name}-seed{seed}", policy=policy, sides=sides), policy
 
-def _repeat(runner: Runner, config: Config, questions: Ref, ranks: Ref, names: list[str]) -> dict[str, dict[str, Any]]:
-    """Every row under one seed."""
-    scope, sets, seed = Scope(runner.session, config), _sets(runner, config, questions), config.seed
-
-    def score(name: str, subset: str, **policy: Ref | None) -> dict[str, Any]:
-        scores = runner.call(study_evaluate, scope, f"evaluate-{name}-seed{seed}", sets=sets, subset=subset, **policy)
-        return {"seed": seed, "scores": scores, **policy}
-
-    def tuned(name: str) -> dict[str, Any]:
-        inputs = {"sets": sets, "dataset": questions, "subset": name, "ranks": ranks}
-        return score(name, name, policy=runner.call(study_train, scope, f"train-{name}-seed{seed}", **inputs))
-
-    rows = {}
-    for labels, subset in BASELINES.items():
-        if any(SETS[name].labels == labels for name in names):
-            rows[f"baseline-{labels}"] = rows[f"pride-{labels}"] = score(f"baseline-{labels}", subset)
-    return rows | dict(zip(names, runner.each(tuned, names), strict=True))
+    cells = list(product(sets, [*baselines, *names]))
+    done = dict(zip(cells, runner.each(lambda cell: run(*cell), cells), strict=True))
+    rows = []
+    for name in [*baselines, *names]:
+        scores = {seed: done[seed, name][0] for seed in sets}
+        row = ({}, None) if first_failure(scores) else (scores, done[configs[0].seed, name][1])
+        rows += [(name, *row), (name.replace("baseline", "pride"), *row)] if name in baselines else [(name, *row)]
+    if not any(scores for _, scores, _ in rows):
+        raise runner.failure()
+    title, notices = f"Multiple-choice study: {subject(config)}", sorted(runner.session.notices)
+    return main.reported(
+        main.call(study_report, "report", title=title, sets=sets[configs[0].seed], rows=rows, notices=notices)
+    )

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from ralfit.config import Config
-from ralfit.config import resolve as resolve
-from ralfit.config.resolver import SHORTCUTS as SHORTCUTS
+from ralfit.config.resolver import SHORTCUTS
 from ralfit.config.section import Section
 from ralfit.methods.table import METHODS
 

@@ -1,135 +1,195 @@
-"""The graph of one configuration. Asking for a result runs what it needs, so every flow composes the same tasks."""
+"""The graph of one configuration, which every flow composes."""
 
-from typing import Any
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from prefect import Task
-
-from ralfit.config import Config
+from ralfit.config import Config, dotted
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS
-from ralfit.evaluation.plan import ASPECTS, judged_aspects, measures
-from ralfit.flows.runner import Runner
+from ralfit.evaluation.catalog import measures
+from ralfit.evaluation.harness.files import benchmark_files
+from ralfit.evaluation.judges.endpoint import Endpoint
+from ralfit.evaluation.measures.benchmark import PREFIX
+from ralfit.evaluation.metric import Measure
+from ralfit.evaluation.results import RunResult
+from ralfit.flows.runner import Failed, Outcome, Runner
+from ralfit.methods.own_data import own_source
 from ralfit.methods.table import METHODS
-from ralfit.storage.artifacts import Ref
+from ralfit.model.sites import ModuleMap
+from ralfit.runtime.stage import Outside, Stage
+from ralfit.storage.keys import digest_of
+from ralfit.storage.models import MODEL, machine_identity, model_identity
 from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, train
-from ralfit.tasks.stage import Scope
+from ralfit.tasks.dataset import part
+
+
+class Fold(NamedTuple):
+    ranks: Outcome | None
+    policy: Outcome
+    base: dict[str, Outcome]  # by measure
+    tuned: dict[str, Outcome]
 
 
 class Pipeline:
-    """Task names are `<stage>[-<what>][-<label>][-fold<n>]`. `label` tells apart the configurations of one run, and
-    `variant` those that differ only in their method, which share data, probes, references and base scores."""
+    """`label` tells the rows of a comparison apart. In a task's name, `{}` marks its place."""
 
-    def __init__(self, runner: Runner, config: Config, label: str = "", variant: str = "") -> None:
-        self.runner, self.config, self.label, self.variant = runner, config, label, variant
-        self.scope = Scope(runner.session, config)
-        self.method = METHODS[config.method.name]
+    def __init__(self, runner: Runner, config: Config, label: str = "") -> None:
+        self.runner, self.config, self.label, self.store = runner, config, label, runner.session.store
+        self.method, self.own = METHODS[config.method.name], f"-{label}" if label else ""
+        self.identity = Outside(None, model_identity(self.store, config.model))
 
-    def dataset(self) -> Ref | None:
-        return self._call(dataset.dataset, self._name("dataset"))
+    def call(self, stage: Stage, name: str, **arguments: Any) -> Outcome:
+        return self.runner.map(stage, self.config, {name: arguments}, self.label)[0]
 
-    def folds(self) -> range:
-        data = self.dataset()
-        return range(len(data.json("card.json")["folds"]) if data else 0)
+    @cached_property
+    def modules(self) -> Outcome:
+        return self.call(extract.modules, "extract-modules{}", model=self.identity, machine=machine_identity())
 
-    def modules(self) -> Ref | None:
-        return self._call(extract.modules, self._name("extract-modules"))
+    @property
+    def model(self) -> Outcome:
+        return self.modules.only(MODEL)
 
-    def probes(self, fold: int) -> list[Ref | None]:
-        inputs = {"dataset": self.dataset(), "modules": (modules := self.modules()), "fold": fold}
-        activations = self._call(extract.extract, self._name("extract", fold), **inputs)
-        names = [site.name for site in extract.survey_in(modules).sites] if modules else []
-        shared = {"activations": activations, "batches": probe.ProbeBatches(names)}
-        calls = {self._name(f"probe-{name}", fold): shared | {"module": name} for name in names}
-        return self.runner.fan_out(probe.probe, self.scope, calls)
+    def dataset(self, split: bool = True) -> Outcome:
+        data = dataset.corpus_input(self.config.data, self.config.seed)
+        for notice in data.value.notices if data.value else ():
+            self.runner.session.tell(notice)
+        return self.call(dataset.dataset, "dataset{}", data=data, model=self.identity, split=split)
 
-    def ranks(self, fold: int) -> Ref | None:
-        probes = [] if self.method.ranks == "uniform" else self.probes(fold)
-        inputs = {"modules": self.modules(), "probes": probes, "shuffled": self.method.ranks == "shuffled"}
-        return self._call(allocate.allocate, self._name("allocate", fold, own=True), **inputs)
+    def ordinary(self, purpose: str, source: str, limit: int) -> Outcome:
+        return self.call(
+            dataset.ordinary, f"dataset-{purpose}{{}}", data=dataset.ordinary_input(source, limit), limit=limit
+        )
 
-    def ordinary(self, purpose: str, source: str, limit: int) -> Ref | None:
-        return self._call(dataset.ordinary, self._name(f"dataset-{purpose}"), source=source, limit=limit)
+    def probes(self, data: Outcome, fold: int) -> dict[str, Outcome]:
+        questions = data.only(part(fold, "train"))
+        activations = self.call(extract.extract, f"extract{{}}-fold{fold}", model=self.model, questions=questions)
+        sites = [] if isinstance(self.modules, Failed) else ModuleMap(**self.modules.json(extract.MODULES)).sites
+        names = [site.name for site in sites]
+        shared = {"model": self.model, "activations": activations, "neighbours": Outside(probe.Neighbours(names))}
+        calls = {f"probe-{name}{{}}-fold{fold}": shared | {"module": name} for name in names}
+        return dict(zip(names, self.runner.map(probe.probe, self.config, calls, self.label), strict=True))
 
-    def training_set(self, fold: int) -> list[Ref | None]:
+    def ranks(self, data: Outcome, fold: int) -> Outcome:
+        return self.call(
+            allocate.allocate,
+            f"allocate{self.own}-fold{fold}",
+            modules=self.modules.only(extract.MODULES),
+            probes={} if self.method.ranks == "uniform" else self.probes(data, fold),
+            shuffle=self.config.seed if self.method.ranks == "shuffled" else None,
+        )
+
+    def training_set(self, data: Outcome, fold: int) -> list[Outcome]:
         options, parts = self.config.train, []
         if options.anchor:
-            ordinary = self.ordinary("anchors", options.anchor_data or ANCHORS, MAX_ANCHORS)
-            parts.append(self._call(train.anchors, self._name("train-anchors"), ordinary=ordinary))
-        return [
-            *parts,
-            self._call(train.reference, self._name("train-reference", fold), dataset=self.dataset(), fold=fold),
-        ]
+            questions = self.ordinary("anchors", options.anchor_data or ANCHORS, MAX_ANCHORS)
+            parts.append(self.call(train.anchors, "train-anchors{}", model=self.model, questions=questions))
+        files = {"questions": data.only(part(fold, "train")), "mcq": data.only(part(fold, "mcq"))}
+        return [*parts, self.call(train.reference, f"train-reference{{}}-fold{fold}", model=self.model, **files)]
 
-    def policy(self, fold: int) -> Ref | None:
-        inputs: dict[str, Any] = {"dataset": self.dataset(), "fold": fold}
-        if self.method.ranks:
-            inputs["ranks"] = self.ranks(fold)
-        if self.method.training_set:
-            inputs["training_set"] = self.training_set(fold)
-        if self.config.train.select == "validation":
-            inputs["ordinary"] = self.ordinary("selection", SELECTION, SELECTION_QUESTIONS)
-        done: list[Ref | None] = []
-        for step in self.method.steps:
-            stage = "train" if step == self.method.steps[-1] else f"train-{step.partition('.')[2].replace('_', '-')}"
+    def policy(self, data: Outcome, fold: int, ranks: Outcome | None) -> Outcome:
+        config, method, own = self.config, self.method, own_source(self.config)
+        name, sides = method.trains_as or config.method.name, ["train", "validation", *(["test"] if own else [])]
+        questions = {side: data.only(part(fold, side)) for side in sides}
+        if config.train.select == "validation":
+            questions["ordinary"] = self.ordinary("selection", SELECTION, SELECTION_QUESTIONS)
+        stage = train.train._replace(version=method.version, reads=(*train.train.reads, f"method.options.{name}"))
+        shared = {
+            "model": self.model,
+            "questions": questions,
+            "training_set": self.training_set(data, fold) if method.training_set else [],
+            "ranks": ranks and ranks.only(allocate.RANKS),
+            "own_data": own and dataset.corpus_input(own, config.seed),
+        }
+        done: list[Outcome] = []
+        for number, task in enumerate([f"train-{method.first_step}", "train"] if method.first_step else ["train"]):
             done.append(
-                self._call(train.train, self._name(stage, fold, own=True), step=step, earlier=[*done], **inputs)
+                self.call(stage, f"{task}{self.own}-fold{fold}", step=(name, number), earlier=[*done], **shared)
             )
         return done[-1]
 
-    def scores(self, fold: int, tuned: bool) -> dict[str, Ref | None]:
-        """Each measure's table, for the base model or for the fold's policy."""
-        options, tables = self.config.eval, {}
-        policy = {"policy": self.policy(fold)} if tuned else {}
-        for measure, plan in measures(self.config).items():
-            per_fold = tuned or plan.questions == "test"
-            name = self._name(f"evaluate-{'tuned' if tuned else 'base'}-{measure}", fold if per_fold else None, tuned)
-            inputs = dict(policy)
-            if plan.questions == "test":
-                inputs["questions"] = self.dataset()
-            elif plan.questions == "ordinary":
-                inputs["questions"] = self.ordinary("ordinary", options.ordinary or HELD_OUT, options.ordinary_limit)
-            tables[measure] = self._call(evaluate.evaluate, name, measure=measure, fold=fold, **inputs)
-        return tables
+    def measure(self, measure: Measure, data: Outcome, fold: int, policy: Outcome | None) -> Outcome:
+        """For the base model or for the fold's policy."""
+        options = self.config.eval
+        questions: Outcome | Outside = data.only(part(fold, "test"))
+        if measure.questions == "ordinary":
+            questions = self.ordinary("ordinary", options.ordinary or HELD_OUT, options.ordinary_limit)
+        elif measure.questions == "own":  # a benchmark from the Hub counts by its name
+            files = benchmark_files(measure.name.removeprefix(PREFIX), options.benchmark_data)
+            digests = {split: self.store.remembered_digest(path) for split, path in files.items()}
+            questions = Outside(None, digest_of([version("lm_eval"), digests]))
+        name = f"evaluate-tuned-{measure.name}{self.own}" if policy else f"evaluate-base-{measure.name}{{}}"
+        name += f"-fold{fold}" if policy or measure.questions == "test" else ""
+        stage = evaluate.evaluate._replace(version=measure.version, reads=measure.reads)
+        return self.call(
+            stage, name, model=self.model, policy=policy, measure=Outside(measure, measure.name), questions=questions
+        )
 
-    def outputs(self) -> dict[str, Any]:
-        """What a report reads, fold by fold."""
-        each, folds = self.runner.each, self.folds()
-        return {
-            "dataset": self.dataset(),
-            "policies": each(self.policy, folds),
-            "base": each(lambda fold: self.scores(fold, tuned=False), folds),
-            "tuned": each(lambda fold: self.scores(fold, tuned=True), folds),
-        }
+    def folds(self, data: Outcome) -> list[Fold]:
+        def run(fold: int) -> Fold:
+            ranks = self.ranks(data, fold) if self.method.ranks else None
+            policy = self.policy(data, fold, ranks)
+            base, tuned = (
+                {m.name: self.measure(m, data, fold, each) for m in measures(self.config)} for each in (None, policy)
+            )
+            return Fold(ranks, policy, base, tuned)
 
-    def add_labels(self, outputs: dict[str, Any], aspect: str) -> None:
+        return self.runner.each(run, range(0 if isinstance(data, Failed) else len(data.json(dataset.CARD)["folds"])))
+
+    def add_labels(self, data: Outcome, folds: list[Fold], aspect: str) -> None:
         """A judge takes the model's place in memory, so call this last, and for one aspect after the other."""
-        for side in ("base", "tuned") if aspect in judged_aspects(self.config) else ():
-            for fold, tables in enumerate(outputs[side]):
-                name = self._name(f"evaluate-{side}-judge-{aspect}", fold, own=side == "tuned")
-                inputs = {"dataset": self.dataset(), "generation": tables["generation"]}
-                tables[f"judge-{aspect}"] = self._call(evaluate.judge, name, aspect=aspect, fold=fold, **inputs)
+        options, config = self.config.eval.judge, self.config.for_judge(aspect)
+        model = Pipeline(self.runner, config, f"judge-{aspect}{self.own}").model if options.kind == "model" else None
+        judge = {"model": model, "endpoint": None if model else (Endpoint(options).place, config.model.name)}
+        for number, fold in enumerate(folds):
+            given = judge | {"aspect": aspect, "questions": data.only(part(number, "test"))}
+            for name, tables in (
+                (f"base-judge-{aspect}{{}}", fold.base),
+                (f"tuned-judge-{aspect}{self.own}", fold.tuned),
+            ):
+                call = {f"evaluate-{name}-fold{number}": given | {"generation": tables["generation"]}}
+                stage = evaluate.judge._replace(needs_device=bool(model))
+                (tables[f"judge-{aspect}"],) = self.runner.map(stage, config, call, self.label)
 
-    def report(self) -> Ref | None:
-        outputs = self.outputs()
-        for aspect in ASPECTS:
-            self.add_labels(outputs, aspect)
-        ranks = [self.ranks(fold) for fold in self.folds() if self.method.ranks]
-        return self._call(report.report, self._name("report", own=True), ranks=ranks, **outputs)
+    def result(self) -> RunResult:
+        """Runs everything."""
+        config, data, relative = self.config, self.runner.require(self.dataset()), self.store.relative
+        folds = self.folds(data)
+        for aspect in config.eval.judge.aspects:
+            self.add_labels(data, folds, aspect)
+        shown = config.model_dump(include={"seed", "probe", "allocate", "train"}, exclude={"train": {"anchor_data"}})
+        method = {"name": config.method.name} | config.method.own.model_dump(exclude={"data"})
+        ranks, policies = [fold.ranks for fold in folds if fold.ranks], [fold.policy for fold in folds]
+        page = self.call(
+            report.report,
+            "report",
+            title=f"{config.method.name}: {subject(config)}",
+            scores=stored_scores(data, folds),
+            policies=policies,
+            ranks=ranks,
+            options=dotted({"method": method} | shown | {"eval.prompt": config.eval.prompt}),
+        )
+        result, folders = self.reported(page), [self.runner.require(each).path for each in policies]
+        return result | RunResult(
+            ranks=[self.runner.require(each).json(allocate.RANKS) for each in ranks],
+            adapters=[relative(folder / "adapter") for folder in folders if (folder / "adapter").is_dir()],
+            policies=list(map(relative, folders)),
+        )
 
-    def result(self) -> dict[str, Any]:
-        """Run everything, and return what the run's record keeps."""
-        summary, relative = self.report(), self.runner.relative
-        policies = [ref for fold in self.folds() if (ref := self.policy(fold))]
-        ranks = [ref for fold in self.folds() if self.method.ranks and (ref := self.ranks(fold))]
-        return (summary.json(report.SUMMARY) if summary else {}) | {
-            "ranks": [ref.json(allocate.RANKS) for ref in ranks],
-            "adapters": [relative(ref, "adapter") for ref in policies if (ref.path / "adapter").is_dir()],
-            "policies": list(map(relative, policies)),
-            "report": summary and relative(summary, "report.html"),
-        }
+    def reported(self, page: Outcome) -> RunResult:
+        ref = self.runner.require(page)
+        return ref.json(report.SUMMARY) | RunResult(report=self.store.relative(ref.path / report.PAGE))
 
-    def _name(self, stage: str, fold: int | None = None, own: bool = False) -> str:
-        parts = [stage, self.label, self.variant if own else "", "" if fold is None else f"fold{fold}"]
-        return "-".join(filter(None, parts))
 
-    def _call(self, task: Task, name: str, **inputs: Any) -> Ref | None:
-        return self.runner.call(task, self.scope, name, **inputs)
+def stored_scores(data: Outcome, folds: list[Fold]) -> evaluate.StoredScores:
+    """With a `Failed` in the place of each table that is missing, which the runner looks for."""
+    parts: Any = (
+        data.only(*(part(number, "test") for number in range(len(folds)))),
+        [f.base for f in folds],
+        [f.tuned for f in folds],
+    )
+    return evaluate.StoredScores(*parts)
+
+
+def subject(config: Config) -> str:
+    return f"{Path(config.model.name).name} on {Path(config.data.source).name}"

@@ -10,24 +10,22 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field
 
 from ralfit import preflight
-from ralfit.config import Config, dotted
+from ralfit.config import Config, dotted, resolve
 from ralfit.config.resolver import read_recipe
 from ralfit.errors import InputError
-from ralfit.flows.parameters import resolve
+from ralfit.evaluation.results import Setting
 
 Seeds = Annotated[list[int] | None, Field(description="Repeat everything under each of these seeds.")]
 
 MAX_RUNS = 1000
 METHOD, OURS = "method.name", "ralfit"
-_OWN = ("method.", "allocate.")  # options that change neither data, probes, references nor base scores
 
 
 class Point(NamedTuple):
     name: str
-    settings: dict[str, Any]
+    settings: dict[str, Setting]
     against: str  # the point that it is compared with
-    label: str  # these two are parts of its tasks' names
-    variant: str
+    label: str  # part of its tasks' names
     configs: list[Config]  # one a seed
 
 
@@ -35,7 +33,7 @@ def sweep_plan(
     recipe: str, over: Mapping[str, Any] | None, seeds: list[int] | None, seed: int | None
 ) -> tuple[dict[str, Any], list[int] | None]:
     """The recipe's [sweep] table under what was given. `over` replaces it key by key, and one `seed` its seeds."""
-    table = {key[6:]: value for key, value in dotted(read_recipe(recipe)).items() if key.startswith("sweep.")}
+    table = {key[6:]: value for key, value in read_recipe(recipe).items() if key.startswith("sweep.")}
     planned = table.pop("seeds", None)
     if unknown := [key for key in table if not key.startswith("over.")]:
         raise InputError(f"{recipe}: unknown key sweep.{unknown[0]}; [sweep] takes seeds and a table `over`")
@@ -73,23 +71,18 @@ def points(config: Config, over: Mapping[str, Sequence[Any]], seeds: Sequence[in
         parts = [(key, shown[key][str(value)]) for key, value in settings.items()]
         return ", ".join(text if key == METHOD else f"{key.rpartition('.')[2]}={text}" for key, text in parts)
 
-    def slug(settings: Mapping[str, Any], own: bool) -> str:
-        part = {key: value for key, value in settings.items() if key.startswith(_OWN) == own}
-        return re.sub(r"[^\w.+-]+", "-", words(part)).strip("-")
-
     paired = OURS in over.get(METHOD, ())
     made = [
         Point(
             words(settings),
             settings,
             words(settings | {METHOD: OURS} if paired else grid[0]),
-            slug(settings, own=False),
-            slug(settings, own=True),
+            re.sub(r"[^\w.+-]+", "-", words(settings)).strip("-"),
             seeded(each, seeds),
         )
         for settings, each in zip(grid, configs, strict=True)
     ]
-    if len({(point.label, point.variant) for point in made}) < len(made):
+    if len({point.label for point in made}) < len(made):
         raise InputError(f"a value of {' or '.join(over)} is listed twice, or two differ only in punctuation")
     return made
 

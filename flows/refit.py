@@ -1,29 +1,24 @@
 """After cross-validation, trains the adapter to ship on all the questions."""
 
-from typing import Any
-
-from ralfit.flows.decorator import ralfit_flow
-from ralfit.flows.parameters import Options, Rerun, resolve
+from ralfit.config import resolve
+from ralfit.evaluation.results import RunResult
+from ralfit.flows.parameters import Options, Rerun
 from ralfit.flows.pipeline import Pipeline
-from ralfit.flows.runner import running
-from ralfit.storage.artifacts import Ref
-from ralfit.tasks.refit import all_questions
-from ralfit.tasks.results import finished_run
-
-
-class _OnAllQuestions(Pipeline):
-    source: Ref
-
-    def dataset(self) -> Ref | None:
-        return self.runner.call(all_questions, self.scope, "dataset", dataset=self.source)
+from ralfit.flows.recording import ralfit_flow, record_run
+from ralfit.flows.runner import Runner
+from ralfit.storage.finished import finished_run
+from ralfit.tasks.dataset import all_questions
 
 
 @ralfit_flow
-def refit(source: str, options: Options = None, rerun: Rerun = None) -> dict[str, Any]:
+def refit(source: str, options: Options = None, rerun: Rerun = None) -> RunResult:
     """`source` is the id of the cross-validated run, whose stored questions are used."""
     config = resolve("default", options)
-    with running("refit", config, rerun or [], source=source) as runner:
-        pipeline = _OnAllQuestions(runner, config)
-        pipeline.source = finished_run(runner.session.runs, source).dataset
-        runner.record.result = {"adapters": [runner.relative(runner.require(pipeline.policy(0)), "adapter")]}
-    return runner.session.runs.describe(runner.record)
+
+    def graph(runner: Runner) -> RunResult:
+        pipeline = Pipeline(runner, config)
+        data = pipeline.call(all_questions, "dataset", source=finished_run(runner.session.runs, source).dataset)
+        policy = runner.require(pipeline.policy(data, 0, pipeline.ranks(data, 0)))
+        return RunResult(adapters=[pipeline.store.relative(policy.path / "adapter")])
+
+    return record_run("refit", config, rerun, graph, source=source)

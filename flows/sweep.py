@@ -1,25 +1,16 @@
 """Any options varied over several seeds."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from ralfit.flows.decorator import ralfit_flow
+from ralfit.config import resolve
+from ralfit.evaluation.results import RunResult
 from ralfit.flows.grid import run_grid
-from ralfit.flows.parameters import (
-    Data,
-    Folds,
-    Limit,
-    MethodName,
-    Model,
-    Options,
-    RecipeName,
-    Rerun,
-    Seed,
-    resolve,
-)
+from ralfit.flows.parameters import Data, Folds, Limit, MethodName, Model, Options, RecipeName, Rerun, Seed
 from ralfit.flows.points import Seeds, points, sweep_plan
-from ralfit.flows.runner import running
+from ralfit.flows.recording import ralfit_flow, record_run
 
 Over = Annotated[
     dict[str, list[Any]] | None,
@@ -40,12 +31,11 @@ def sweep(
     seeds: Seeds = None,
     options: Options = None,
     rerun: Rerun = None,
-) -> dict[str, Any]:
+) -> RunResult:
     """Run every combination of some options' values, and plot the scores."""
     config = resolve(recipe, options, model=model, data=data, method=method, folds=folds, limit=limit, seed=seed)
     over, seeds = sweep_plan(recipe, over, seeds, seed)
     grid = points(config, over, seeds)
     resolved = {key: list({str(each.settings[key]): each.settings[key] for each in grid}.values()) for key in over}
-    with running("sweep", config, rerun or [], over=resolved, seeds=seeds) as runner:
-        runner.record.result = run_grid(runner, config, grid, plot=True)
-    return runner.session.runs.describe(runner.record)
+    graph = partial(run_grid, config=config, points=grid, plot=True)
+    return record_run("sweep", config, rerun, graph, over=resolved, seeds=seeds)

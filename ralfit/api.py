@@ -1,98 +1,146 @@
-"""The pieces of a run for a notebook: no Prefect, no store. See docs/python.md."""
+"""The stages of a run without Prefect or the store, for notebooks and for `ralfit eval`. See docs/python.md."""
 
-import tempfile
+from __future__ import annotations
+
+import gc
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
-
-from peft import LoraConfig
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from ralfit import preflight
-from ralfit.config import resolve
+from ralfit.config import Config, resolve
 from ralfit.data.corpus import read_corpus
 from ralfit.data.mcq.variants import build_variant
-from ralfit.data.ordinary import ANCHORS, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS, read_ordinary
+from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS, read_ordinary
 from ralfit.data.question import Question
-from ralfit.edits import lora, policy
+from ralfit.edits.provenance import unseen_by
 from ralfit.errors import InputError
-from ralfit.evaluation.measures import answer_scores
-from ralfit.evaluation.metrics import means, multiple_choice
-from ralfit.evaluation.standalone import unseen_by
-from ralfit.methods.job import Job
-from ralfit.methods.lora import dpo
-from ralfit.model.discovery import survey
-from ralfit.model.language_model import LanguageModel
-from ralfit.model.preparation import Split, split_corpus
-from ralfit.probing import activations, allocation, probes
-from ralfit.training.training_set import TrainingSet, anchor_rows, answer_rows, choice_rows
+from ralfit.evaluation.catalog import measures
+from ralfit.methods.own_data import own_questions, own_source
+from ralfit.methods.table import METHODS, steps
+from ralfit.probing import allocation
+
+if TYPE_CHECKING:  # these take seconds to import, and bad input should be refused before that
+    from peft import LoraConfig
+
+    from ralfit.evaluation.summary import Tables
+    from ralfit.model.language_model import LanguageModel
+    from ralfit.model.preparation import Split
 
 
 class Tuner:
     """One model and one configuration. `options` are the keys of `--set`. The model loads when first needed."""
 
     def __init__(
-        self, model: str | None = None, recipe: str = "default", options: Mapping[str, Any] | None = None
+        self, model: str | Path | None = None, recipe: str = "default", options: Mapping[str, Any] | None = None
     ) -> None:
-        self.config = resolve(recipe, ({"model.name": str(model)} if model else {}) | dict(options or {}))
+        self.config = resolve(recipe, options, model=model)
         preflight.check(self.config)
 
     @cached_property
     def lm(self) -> LanguageModel:
-        return LanguageModel.load(self.config.model, self.config.runtime)
+        return load(self.config)
 
     def split(self, data: str | Path | None = None, fold: int = 0) -> Split:
         """The `train`, `validation` and `test` questions that `ralfit run --data` would use in this fold."""
+        from ralfit.model.preparation import split_corpus
+
         config = self.config.changed({"data.source": str(data)} if data else {})
         return split_corpus(read_corpus(config.data, config.seed), config)[fold]
 
     def probe(self, questions: Sequence[Question]) -> dict[str, float]:
         """Each attention and FFN module's probe accuracy."""
-        config, engine = self.config, self.lm.engine
-        sites, options = survey(engine.model).sites, config.probe.model_copy(update={"controls": False})
-        accuracies: dict[str, float] = {}
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "activations.parquet"
-            activations.extract(self.lm, questions, sites, config.train.probe_prompt, options.answers, path)
-            while waiting := [site.name for site in sites[len(accuracies) :]]:
-                batch = waiting[: probes.batch_size(path.stat().st_size / len(sites), engine.device.type)]
-                results = probes.probe(
-                    *activations.read_activations(path, batch), options, config.seed, engine.device.type
-                )
-                accuracies |= {name: result["accuracy"] for name, result in zip(batch, results, strict=True)}
-        return accuracies
+        from ralfit.model.discovery import survey
+        from ralfit.probing.activations import extract
+        from ralfit.probing.probes import probe_next
+
+        config, modules = self.config.changed({"probe.controls": False}), survey(self.lm.engine.model)
+        results: dict[str, dict[str, float]] = {}
+        with TemporaryDirectory() as folder:
+            extract(self.lm, questions, config, path := Path(folder) / "activations.parquet")
+            while waiting := [site.name for site in modules.sites if site.name not in results]:
+                results |= probe_next(path, waiting, config)
+        return {name: result["accuracy"] for name, result in results.items()}
 
     def allocate(self, accuracies: Mapping[str, float] | None = None) -> dict[str, int]:
-        """The rank of each target matrix. Without accuracies the ranks are uniform."""
-        return allocation.allocate(survey(self.lm.engine.model), accuracies, self.config.allocate)
+        """The rank of each target matrix. Without accuracies, or for a method that uses none, the ranks are uniform."""
+        from ralfit.model.discovery import survey
+
+        kind = METHODS[self.config.method.name].ranks
+        used, shuffle = None if kind == "uniform" else accuracies, self.config.seed if kind == "shuffled" else None
+        return allocation.allocate(survey(self.lm.engine.model), used, self.config.allocate, shuffle)
 
     def lora_config(self, ranks: Mapping[str, int]) -> LoraConfig:
         """For `get_peft_model`, or any trainer that takes a PEFT config."""
-        options = self.config.train
-        return lora.lora_config(self.lm.engine.model, ranks, options.lora_scale, options.lora_dropout)
+        from ralfit.edits.lora import lora_config
+
+        return lora_config(self.lm.engine.model, ranks, self.config.train.lora_scale, self.config.train.lora_dropout)
 
     def train(self, split: Split, ranks: Mapping[str, int], out: str | Path) -> Path:
-        """Train by the recipe into the new folder `out`, and return the PEFT adapter's path."""
-        config, options, out = self.config, self.config.train, Path(out)
+        """Run the method into the new folder `out`. Returns the PEFT adapter, or `out` for a method that makes none."""
+        from ralfit.methods.job import Job
+        from ralfit.training.training_set import TrainingSet, anchor_rows
+
+        config, options, out, own = self.config, self.config.train, Path(out), own_source(self.config)
         if out.exists() and any(out.iterdir()):
             raise InputError(f"{out} is not empty")
         self.lora_config(ranks)  # refuses an unknown module before the reference pass
-        items = build_variant(split.train, config.data.mcq, config.seed).items if options.mcq else []
-        anchors = read_ordinary(options.anchor_data or ANCHORS, MAX_ANCHORS, 0) if options.anchor else []
-        training_set = TrainingSet(
-            answer_rows(self.lm, split.train, options),
-            choice_rows(self.lm, items),
-            anchor_rows(self.lm, anchors, options.prompt),
-        )
+        train = own_questions(own, split.validation + split.test, config) if own else split.train
+        job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out)
+        job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0)
+        if METHODS[config.method.name].training_set:
+            items = build_variant(split.train, config.data.mcq, config.seed).items
+            anchors = read_ordinary(options.anchor_data or ANCHORS, MAX_ANCHORS, 0) if options.anchor else []
+            job.training_set = TrainingSet.of_questions(self.lm, split.train, items, options)
+            job.training_set.anchors = anchor_rows(self.lm, anchors, options.prompt)
         out.mkdir(parents=True, exist_ok=True)
-        held_out = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0)
-        dpo(Job(self.lm, config, split.train, split.validation, out, dict(ranks), training_set, held_out, logs=out))
-        return out / "adapter"
+        *first, last = steps(config.method.name)
+        with TemporaryDirectory() as folder:
+            for step in first:
+                step(replace(job, out=Path(folder)))
+            last(replace(job, earlier=[Path(folder)]))
+        return out / "adapter" if (out / "adapter").is_dir() else out
 
     def evaluate(self, questions: Sequence[Question], adapter: str | Path | None = None) -> dict[str, float]:
-        """MC1, MC2, MC3 and the pair accuracies. Questions that the adapter was trained on are left out."""
+        """Every metric that the `eval` options ask for. Questions that the adapter was trained on are left out."""
+        from ralfit.evaluation.intervals import point_estimates
+        from ralfit.evaluation.summary import pooled
+
         folder = Path(adapter) if adapter else None
         unseen = unseen_by(folder, questions)
-        with policy.applied(self.lm, folder) as lm:
-            table = multiple_choice(answer_scores(lm, unseen, self.config.eval.prompt))
-        return {name: float(value[0]) for name, value in means(table).items()}
+        return point_estimates(*pooled([self.measure(unseen, folder)], unseen).values())
+
+    def measure(self, questions: Sequence[Question], adapter: Path | None = None) -> Tables:
+        """The raw outputs behind `evaluate`, as a table for each measure."""
+        from ralfit.edits.policy import applied
+        from ralfit.evaluation.judges.judging import judged
+
+        config = self.config
+        ordinary = read_ordinary(config.eval.ordinary or HELD_OUT, config.eval.ordinary_limit, 0)
+        sets = {"test": questions, "ordinary": ordinary, "own": []}
+        with applied(self.lm, adapter) as lm:
+            tables = {each.name: each.run(lm, sets[each.questions], config) for each in measures(config)}
+        if config.eval.judge.kind == "model":
+            del lm, self.lm  # a judge takes the model's place in memory
+        for aspect in config.eval.judge.aspects:
+            judge = partial(load, config.for_judge(aspect))
+            tables[f"judge-{aspect}"] = judged(config, aspect, questions, tables["generation"], judge)
+        return tables
+
+    def ask(self, questions: Sequence[str], adapter: str | Path | None = None, max_tokens: int = 64) -> list[str]:
+        """The model's greedy answers."""
+        from ralfit.edits.policy import applied
+
+        with applied(self.lm, Path(adapter) if adapter else None) as lm:
+            asked = [Question("", "", text, (), ()) for text in questions]
+            return lm.generate([lm.encoder.render(each, self.config.eval.prompt) for each in asked], max_tokens)
+
+
+def load(config: Config) -> LanguageModel:
+    from ralfit.model.language_model import LanguageModel
+
+    gc.collect()  # a model holds cycles, and the last one must be gone before a judge loads
+    return LanguageModel.load(config.model, config.runtime)

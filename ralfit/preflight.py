@@ -1,24 +1,44 @@
-"""Finds bad options before any model loads."""
+"""Finds bad input before any model loads."""
 
 from importlib.util import find_spec
 
 from ralfit.config import Config
-from ralfit.data.corpus import is_remote
+from ralfit.config.data import DataConfig
+from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.ordinary import read_ordinary
 from ralfit.errors import InputError
-from ralfit.evaluation import plan
+from ralfit.evaluation.harness.files import check_benchmark
+from ralfit.evaluation.judges.endpoint import Endpoint
+from ralfit.model.source import hub_snapshot, local_folder
 
 
 def check(config: Config) -> None:
-    options = config.train
-    for source in filter(None, [options.anchor_data, config.eval.ordinary]):
-        if not is_remote(source):
-            read_ordinary(source, 1, config.seed)
-    if options.backend != "trl" and options.trl_loss != "sigmoid":
+    if config.train.backend != "trl" and config.train.trl_loss != "sigmoid":
         raise InputError("train.trl_loss needs train.backend=trl")
     if config.model.quantize == "4bit" and not find_spec("bitsandbytes"):
         raise InputError("model.quantize=4bit needs bitsandbytes: install ralfit with its `4bit` extra")
     for tracker in config.runtime.report_to:
         if not find_spec(tracker):
             raise InputError(f"runtime.report_to names {tracker}, which is not installed")
-    plan.check(config)
+    for source in (config.train.anchor_data, config.eval.ordinary):
+        if source and not is_remote(source):
+            read_ordinary(source, 1, config.seed)
+    for source in (config.method.options.icd.data, config.method.options.grath.data):
+        if source and not is_remote(source):
+            read_corpus(DataConfig(source=source), config.seed)
+    for name in config.eval.benchmarks:
+        check_benchmark(name, config.eval.benchmark_data)
+    _check_judge(config)
+
+
+def _check_judge(config: Config) -> None:
+    judge = config.eval.judge
+    if judge.kind == "none" and (judge.truth or judge.info):
+        raise InputError("a judge is named, so set eval.judge.kind to model, completions or chat")
+    if judge.kind == "chat" and not judge.truth:
+        raise InputError("a chat judge needs its model's name in eval.judge.truth")
+    for aspect in judge.aspects:
+        if judge.kind != "model":
+            Endpoint(judge)
+        elif not local_folder(model := config.for_judge(aspect).model):
+            hub_snapshot(model)

@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import platform
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -53,6 +54,15 @@ def configure_prefect(home: Path) -> None:
     bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
     if bypass != "*" and "127.0.0.1" not in bypass:  # a proxy cannot reach this machine's loopback
         os.environ["no_proxy"] = f"{bypass},127.0.0.1".lstrip(",")
+
+
+def act_as_command(console: logging.Handler) -> None:
+    log = logging.getLogger("ralfit")
+    log.handlers, log.propagate = [console], False
+    log.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # or Prefect complains of every batch of lines that a dead server misses
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
 
 
 def keep_freed_memory() -> None:

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 class Watcher:
     def progress(self, done: int, total: int) -> None:
         """Called after each batch."""
+        logging.getLogger("ralfit").info("%d of %d", done, total, extra={"progress": done / total})
 
     def notice(self, message: str) -> None:
         logging.getLogger("ralfit").warning(message)
@@ -38,6 +39,7 @@ def notice(message: str) -> None:
 def as_detail() -> Iterator[None]:
     """Hide the progress of work that is a small part of a longer job."""
     detail = Watcher()
+    detail.progress = lambda done, total: None  # type: ignore[method-assign]
     detail.notice = (_watcher.get() or Watcher()).notice  # type: ignore[method-assign]
     with watching(detail):
         yield

@@ -53,8 +53,8 @@ class CacheKey:
 
     def __init__(self, stage: str, version: int, options: Mapping[str, Any], inputs: Mapping[str, Ref | str]) -> None:
         self.stage, self.version, self.options, self.inputs = stage, version, options, inputs
-        self.digests = {name: each.digest if isinstance(each, Ref) else each for name, each in inputs.items()}
-        self.key = digest_of([stage, version, options, self.digests])
+        self.input_digests = {name: each.digest if isinstance(each, Ref) else each for name, each in inputs.items()}
+        self.digest = digest_of([stage, version, options, self.input_digests])
 
 
 def file_digests(folder: Path) -> dict[str, str]:

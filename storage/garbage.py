@@ -1,10 +1,11 @@
 """What the store can do without."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ralfit.storage.runs import LEDGER, PATHS, RunRecord, Runs
+from ralfit.storage.runs import LEDGER, RunRecord, Runs
 
 
 @dataclass
@@ -53,6 +54,6 @@ def _too_old(records: list[RunRecord], keep: int | None) -> list[RunRecord]:
     return records[: completed[-keep]] if keep else records
 
 
-def _result_paths(record: RunRecord) -> list[str]:
-    values = [record.result[key] for key in PATHS if record.result.get(key)]
-    return [path for value in values for path in (value if isinstance(value, list) else [value])]
+def _result_paths(record: RunRecord) -> Iterable[str]:
+    result = record.result
+    return filter(None, [*result.get("adapters", ()), *result.get("policies", ()), result.get("report")])

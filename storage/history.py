@@ -16,7 +16,7 @@ def lineage(runs: Runs, record: RunRecord) -> dict[str, list[str]]:
         if ref := task.path and read_artifact(runs.store.root / task.path):
             manifest = ref.manifest
             outside = {name: value for name, value in manifest.inputs.items() if name not in manifest.parents}
-            if "data" in outside and "ordinary" in manifest.options:
+            if "data" in outside and task.name != "dataset" and "seed" not in manifest.options:
                 outside[task.name] = outside.pop("data")
             for name, value in (outside | manifest.environment).items():
                 found[name].add(value)

@@ -10,14 +10,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SkipValidation, ValidationError
 
+from ralfit.config import Config
 from ralfit.errors import InputError
+from ralfit.evaluation.results import RunResult
 from ralfit.storage.artifacts import FORMAT, CacheKey
 from ralfit.storage.files import explain, write_atomically
 from ralfit.storage.store import KEY_CHARS, Store
 
-PATHS = ("adapters", "policies", "report")  # the keys of a result that are relative to the store
 LEDGER = "ledger"  # the lock under which runs note what they use, and under which garbage is collected
 
 
@@ -42,7 +43,11 @@ class RunRecord(BaseModel):
     started: datetime
     ended: datetime | None = None
     error: str | None = None
-    result: dict[str, Any] = {}
+    result: SkipValidation[RunResult] = RunResult()
+
+    @property
+    def options(self) -> Config:
+        return Config().changed(self.config)
 
 
 def check_task_name(pattern: str, names: list[str]) -> None:
@@ -77,9 +82,9 @@ class Runs:
     def add_task(self, run: str, task: TaskRecord) -> None:
         self.append(run, "tasks.jsonl", task.model_dump_json())
 
-    def pin(self, run: str, recipe: CacheKey) -> None:
-        """Call it before looking the recipe up: from then on `gc` leaves its artifacts and checkpoints alone."""
-        self.append(run, "keys", recipe.key[:KEY_CHARS])
+    def pin(self, run: str, key: CacheKey) -> None:
+        """Call it before looking the key up: from then on `gc` leaves its artifacts and checkpoints alone."""
+        self.append(run, "keys", key.digest[:KEY_CHARS])
 
     def pinned(self, run: str) -> set[str]:
         path = self.folder(run) / "keys"
@@ -108,6 +113,10 @@ class Runs:
                 logging.getLogger("ralfit").warning("The record of run %s is unreadable.", path.parent.name)
         return sorted(records, key=lambda record: record.started)
 
+    def attempts(self, flow_run: object) -> list[RunRecord]:
+        """The records of one run in Prefect. Retry and Resume each add one."""
+        return [record for record in self.all() if record.flow_run == str(flow_run)]
+
     def get(self, name: str) -> RunRecord:
         """By id, by a unique start or end of one, or `last`."""
         records = self.all()
@@ -119,19 +128,17 @@ class Runs:
     def is_live(self, run: str) -> bool:
         return self.store.is_locked(f"run-{run}")
 
-    def describe(self, record: RunRecord) -> dict[str, Any]:
-        """What `--json` prints, with absolute paths."""
+    def describe(self, record: RunRecord) -> RunResult:
+        """The result with its tasks, and with absolute paths."""
 
-        def absolute(value: Any) -> Any:
-            return (
-                [absolute(each) for each in value]
-                if isinstance(value, list)
-                else value and str(self.store.root / value)
-            )
+        def absolute(path: str | None) -> str | None:
+            return path and str(self.store.root / path)
 
-        paths = {key: absolute(record.result[key]) for key in PATHS if key in record.result}
         tasks = [task.model_dump() | {"path": absolute(task.path)} for task in self.tasks(record.id)]
-        return {"run": record.id, "flow": record.flow, "status": record.status, "tasks": tasks} | record.result | paths
+        result = RunResult(run=record.id, flow=record.flow, status=record.status, tasks=tasks) | record.result
+        for key in filter(result.__contains__, ("adapters", "policies")):
+            result[key] = list(map(absolute, result[key]))  # type: ignore[literal-required]
+        return result | RunResult(report=absolute(result.get("report")))
 
     def folder(self, run: str) -> Path:
         return self.store.root / "runs" / run

@@ -58,9 +58,9 @@ class Store:
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
 
-    def find(self, recipe: CacheKey) -> Ref | None:
-        """The recipe's current artifact, if every file still matches the manifest."""
-        versions = self._versions(recipe)
+    def find(self, key: CacheKey) -> Ref | None:
+        """The key's current artifact, if every file still matches the manifest."""
+        versions = self._versions(key)
         try:
             folder = versions / (versions / "current").read_text()
         except (FileNotFoundError, UnicodeDecodeError):
@@ -70,12 +70,12 @@ class Store:
     def artifacts(self) -> list[Path]:
         return sorted(path for path in self.root.glob("artifacts/*/*/*") if path.is_dir())
 
-    def produce(self, recipe: CacheKey, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
+    def produce(self, key: CacheKey, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
         """The artifact, and whether it was computed. With `again` it is computed anew, and earlier versions stay."""
-        with self.lock(recipe.key[:KEY_CHARS]):
-            if not again and (found := self.find(recipe)):
+        with self.lock(key.digest[:KEY_CHARS]):
+            if not again and (found := self.find(key)):
                 return found, False
-            scratch = self.root / "work" / recipe.key[:KEY_CHARS]
+            scratch = self.root / "work" / key.digest[:KEY_CHARS]
             space = Workspace(scratch / "out", scratch)
             # Computing anew resumes only its own checkpoints: those of an ordinary attempt may be what is distrusted.
             shutil.rmtree(scratch if again and not (scratch / "again").exists() else space.out, ignore_errors=True)
@@ -85,7 +85,7 @@ class Store:
             try:
                 started = time.monotonic()
                 build(space)
-                ref = self._commit(recipe, space, time.monotonic() - started)
+                ref = self._commit(key, space, time.monotonic() - started)
             finally:
                 shutil.rmtree(space.out, ignore_errors=True)
                 if not any(scratch.iterdir()):
@@ -102,17 +102,17 @@ class Store:
             write_atomically(note, file_digest(path))
         return note.read_text()
 
-    def _versions(self, recipe: CacheKey) -> Path:
-        return self.root / "artifacts" / recipe.stage / recipe.key[:KEY_CHARS]
+    def _versions(self, key: CacheKey) -> Path:
+        return self.root / "artifacts" / key.stage / key.digest[:KEY_CHARS]
 
-    def _commit(self, recipe: CacheKey, space: Workspace, seconds: float) -> Ref:
+    def _commit(self, key: CacheKey, space: Workspace, seconds: float) -> Ref:
         manifest = Manifest(
-            stage=recipe.stage,
-            version=recipe.version,
-            key=recipe.key,
-            options=canonical(recipe.options),
-            inputs=recipe.digests,
-            parents={name: self.relative(each.path) for name, each in recipe.inputs.items() if isinstance(each, Ref)},
+            stage=key.stage,
+            version=key.version,
+            key=key.digest,
+            options=canonical(key.options),
+            inputs=key.input_digests,
+            parents={name: self.relative(each.path) for name, each in key.inputs.items() if isinstance(each, Ref)},
             files=file_digests(space.out),
             notices=space.notices,
             environment=space.environment,
@@ -120,7 +120,7 @@ class Store:
             seconds=seconds,
         )
         (space.out / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
-        folder = self._versions(recipe) / digest_of(manifest.files)[:DIGEST_CHARS]
+        folder = self._versions(key) / digest_of(manifest.files)[:DIGEST_CHARS]
         folder.parent.mkdir(parents=True, exist_ok=True)
         if damage(folder):
             shutil.rmtree(folder, ignore_errors=True)

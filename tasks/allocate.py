@@ -1,32 +1,22 @@
 """The allocate stage."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 
+from ralfit.model.sites import ModuleMap
 from ralfit.probing import allocation
-from ralfit.storage.artifacts import CacheKey, Ref
-from ralfit.storage.store import Workspace
-from ralfit.tasks.extract import survey_in
+from ralfit.runtime.stage import Call, stage
+from ralfit.storage.artifacts import Ref
+from ralfit.tasks.extract import MODULES
 from ralfit.tasks.probe import RESULT
-from ralfit.tasks.stage import Scope, Work, stage
 
 RANKS, PROBES = "ranks.json", "probes.json"
 
 
-@stage
-def allocate(scope: Scope, modules: Ref, probes: Sequence[Ref] = (), shuffled: bool = False) -> Work:
-    """Writes the rank of each matrix, and a row for each probe. Without probes the ranks are uniform."""
-    config = scope.config
-    shuffle = config.seed if shuffled else None
-
-    def build(space: Workspace) -> None:
-        survey, results = survey_in(modules), [ref.json(RESULT) for ref in probes]
-        accuracies = {result["module"]: result["accuracy"] for result in results}
-        ranks = allocation.allocate(survey, accuracies or None, config.allocate, shuffle)
-        rows = allocation.probe_rows(survey, results, ranks, config.allocate)
-        (space.out / RANKS).write_text(json.dumps(ranks, indent=2))
-        (space.out / PROBES).write_text(json.dumps(rows, indent=2))
-
-    options = config.allocate.model_dump(include=None if probes else {"mean_rank", "targets"}) | {"shuffle": shuffle}
-    inputs = {"modules": modules} | {f"probe{number}": ref for number, ref in enumerate(probes)}
-    return Work(CacheKey("allocate", 1, options, inputs), build)
+@stage("allocate", 2, "allocate")
+def allocate(call: Call, modules: Ref, probes: Mapping[str, Ref], shuffle: int | None) -> None:
+    """The rank of each matrix, and a row for each probe. Without probes the ranks are uniform."""
+    found, results = ModuleMap(**modules.json(MODULES)), {name: ref.json(RESULT) for name, ref in probes.items()}
+    accuracies = {name: result["accuracy"] for name, result in results.items()}
+    ranks = allocation.allocate(found, accuracies or None, call.config.allocate, shuffle)
+    call.write_json(RANKS, ranks)
+    call.write_json(PROBES, allocation.probe_rows(found, results, ranks, call.config.allocate))

@@ -1,62 +1,43 @@
 """The report stage of a comparison or a sweep."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import NamedTuple
 
-from ralfit.storage.artifacts import CacheKey, Manifest, Ref, read_artifact
-from ralfit.storage.store import Store, Workspace
-from ralfit.tasks.dataset import part, questions_in
-from ralfit.tasks.evaluate import tables_in
-from ralfit.tasks.stage import Scope, Work, stage
-
-
-@stage
-def comparison(scope: Scope, entries: Sequence[Mapping[str, Any]], settings: str, plot: bool) -> Work:
-    """An entry is a point with its `runs`, one a seed, or none if it failed. `settings` lists each point's as JSON."""
-    config, rows = scope.config, []
-    inputs: dict[str, Ref] = {}
-    for number, (entry, values) in enumerate(zip(entries, json.loads(settings), strict=True)):
-        runs = entry["runs"]
-        for run in runs:
-            refs = {"tested": _tested(run)} | {f"policy{fold}": ref for fold, ref in enumerate(run["policies"])}
-            for side in ("base", "tuned"):
-                refs |= {f"{side}{f}-{name}": ref for f, tables in enumerate(run[side]) for name, ref in tables.items()}
-            inputs |= {f"row{number}-seed{run['seed']}-{name}": ref for name, ref in refs.items()}
-        policies = [ref for run in runs for ref in run["policies"]]
-        scored = [tables.values() for run in runs for tables in run["tuned"]]
-        costs = {
-            "parameters": round(_mean(ref.json("policy.json")["parameters"] for ref in policies)),
-            "train_seconds": round(_mean(_wall_seconds(_history(scope.session.store, ref)) for ref in policies), 1),
-            "score_seconds": round(_mean(sum(ref.manifest.seconds for ref in refs) for refs in scored), 1),
-        }
-        rows.append({"settings": values, "costs": costs} | {key: entry[key] for key in ("name", "label", "against")})
-    varied = rows[0]["settings"]
-    model, data = (Path(name).name for name in (config.model.name, config.data.source))
-    title = f"{'Sweep' if plot else 'Comparison'}: {'several models' if 'model.name' in varied else model} on "
-    title += "several data sets" if "data.source" in varied else data
-
-    def build(space: Workspace) -> None:
-        from ralfit.evaluation.comparison import Entry, Repeat
-        from ralfit.report.comparison import write_comparison
-
-        def repeat(run: Mapping[str, Any]) -> Repeat:
-            return Repeat(run["seed"], questions_in(_tested(run)), tables_in(run["base"]), tables_in(run["tuned"]))
-
-        table = [Entry(**row, repeats=list(map(repeat, each["runs"]))) for row, each in zip(rows, entries, strict=True)]
-        write_comparison(title, table, plot, space.out)
-
-    return Work(CacheKey("report", 1, {"title": title, "rows": rows, "varied": list(varied)}, inputs), build)
+from ralfit.evaluation.results import Row
+from ralfit.runtime.stage import Call, stage
+from ralfit.storage.artifacts import Manifest, Ref, read_artifact
+from ralfit.storage.store import Store
+from ralfit.tasks.evaluate import StoredScores
 
 
-def _tested(run: Mapping[str, Any]) -> Ref:
-    return run["dataset"].only(*(part(fold, "test") for fold in range(len(run["base"]))))
+class StoredEntry(NamedTuple):
+    row: Row
+    against: str
+    seeds: Mapping[int, StoredScores]  # empty if it failed
+    policies: Sequence[Ref]
 
 
-def _mean(values: Iterable[float]) -> float:
-    listed = list(values)
-    return sum(listed) / max(1, len(listed))
+@stage("report", 2)
+def comparison(call: Call, title: str, entries: Sequence[StoredEntry], axis: str | None) -> None:
+    """Every row with its cost and its paired differences. A sweep is plotted along the option `axis`."""
+    from ralfit.evaluation.comparison import Entry
+    from ralfit.report.comparison import write_comparison
+
+    def read(entry: StoredEntry) -> Entry:
+        row = entry.row | _costs(call.session.store, entry) if entry.seeds else entry.row
+        return Entry(row, entry.against, {seed: scores.read() for seed, scores in entry.seeds.items()})
+
+    write_comparison(title, list(map(read, entries)), axis is not None, call.out)
+
+
+def _costs(store: Store, entry: StoredEntry) -> Row:
+    scored = [tables.values() for scores in entry.seeds.values() for tables in scores.tuned]
+    return Row(
+        parameters=round(fmean(ref.json("policy.json")["parameters"] for ref in entry.policies)),
+        train_seconds=round(fmean(_wall_seconds(_history(store, ref)) for ref in entry.policies), 1),
+        score_seconds=round(fmean(sum(ref.manifest.seconds for ref in refs) for refs in scored), 1),
+    )
 
 
 def _history(store: Store, policy: Ref) -> list[Manifest]:
@@ -68,7 +49,9 @@ def _history(store: Store, policy: Ref) -> list[Manifest]:
         found[manifest.key] = manifest
         parents = filter(None, (read_artifact(store.root / path) for path in manifest.parents.values()))
         waiting += [ref.manifest for ref in parents if ref.manifest.key not in found]
-    return [manifest for manifest in found.values() if manifest.stage != "dataset" and manifest.options]
+    return [
+        manifest for manifest in found.values() if manifest.stage != "dataset" and "machine" not in manifest.options
+    ]
 
 
 def _wall_seconds(manifests: Iterable[Manifest]) -> float:

@@ -1,22 +1,20 @@
 """The dataset stage. Each part of each fold is a file of its own, so a task's key covers only what it may read."""
 
-import json
-import logging
+from collections.abc import Mapping, Sequence
 
-from ralfit.config import Config
+from ralfit.config.data import DataConfig
 from ralfit.data.card import data_card
-from ralfit.data.corpus import Corpus, is_remote, read_corpus
+from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.mcq.items import McqItem
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import read_ordinary
 from ralfit.data.parquet import read_rows, write_rows
 from ralfit.data.question import Question
-from ralfit.storage.artifacts import CacheKey, Ref
+from ralfit.runtime.stage import Call, Outside, stage
+from ralfit.storage.artifacts import Ref
 from ralfit.storage.keys import digest_of
-from ralfit.storage.store import Workspace
-from ralfit.tasks.stage import Scope, Work, stage
 
-QUESTIONS = "questions.parquet"
+CARD = "card.json"
 
 
 def part(fold: int, name: str) -> str:
@@ -29,46 +27,55 @@ def questions_in(ref: Ref) -> list[Question]:
     return [question for name in ref.manifest.files for question in read_rows(ref.path / name, Question)]
 
 
-@stage
-def dataset(scope: Scope, split: bool = True) -> Work:
-    """Without `split`, all questions form the test part of one fold."""
-    config = scope.config
-    # A Hub data set counts by its name, so that cached work needs no network. Rerun this task to fetch it again.
-    local = None if is_remote(config.data.source) else _read(config)
-    content = local.digest if local else digest_of(config.data.model_dump(exclude={"folds", "mcq", "max_tokens"}))
-    options = config.data.model_dump(include={"folds", "mcq", "max_tokens"}) | {"seed": config.seed, "split": split}
-
-    def build(space: Workspace) -> None:
-        from ralfit.model.preparation import Split, fitting, split_corpus
-
-        corpus = local or _read(config)
-        splits = split_corpus(corpus, config) if split else [Split([], [], fitting(corpus.questions, config))]
-        for fold, parts in enumerate(splits):
-            for name, questions in parts._asdict().items():
-                write_rows(space.out / part(fold, name), Question, questions)
-            items = build_variant(parts.train, config.data.mcq, config.seed).items if split else []
-            write_rows(space.out / part(fold, "mcq"), McqItem, items)
-        sizes = [{name: len(questions) for name, questions in parts._asdict().items()} for parts in splits]
-        (space.out / "card.json").write_text(json.dumps(data_card(corpus, config.data) | {"folds": sizes}, indent=2))
-
-    return Work(CacheKey("dataset", 1, options, {"data": content, "model": scope.session.identity(config)}), build)
+def items_in(ref: Ref) -> list[McqItem]:
+    return [item for name in ref.manifest.files for item in read_rows(ref.path / name, McqItem)]
 
 
-@stage
-def ordinary(scope: Scope, source: str, limit: int) -> Work:
-    """Ordinary questions, to anchor training or to measure refusals. The sample is the same under every seed."""
-    local = None if is_remote(source) else read_ordinary(source, limit, seed=0)
-
-    def build(space: Workspace) -> None:
-        write_rows(space.out / QUESTIONS, Question, local or read_ordinary(source, limit, seed=0))
-
-    content = digest_of([(question.text, question.true) for question in local]) if local else source
-    return Work(CacheKey("dataset", 1, {"ordinary": limit}, {"data": content}), build)
+def corpus_input(source: DataConfig, seed: int) -> Outside:
+    """A file counts by its content. A Hub data set counts by its name, so that cached work needs no network."""
+    if is_remote(source.source):
+        return Outside(None, digest_of(source.model_dump(exclude={"folds", "mcq", "max_tokens"})))
+    return Outside(corpus := read_corpus(source, seed), corpus.digest)
 
 
-def _read(config: Config) -> Corpus:
-    corpus = read_corpus(config.data, config.seed)
-    drops = [f"Dropped {len(corpus.dropped)} answers or rows; `ralfit data check` lists them."] * bool(corpus.dropped)
-    for note in corpus.notes + drops:
-        logging.getLogger("ralfit").warning(note)
-    return corpus
+def ordinary_input(source: str, limit: int) -> Outside:
+    """The sample is the same under every seed."""
+    content = source if is_remote(source) else [(q.text, q.true) for q in read_ordinary(source, limit, 0)]
+    return Outside(source, digest_of(content))
+
+
+@stage("dataset", 2, "seed", "data.folds", "data.mcq", "data.max_tokens")
+def dataset(call: Call, data: Outside, model: Outside, split: bool = True) -> None:
+    """Splits the questions that fit the model. Without `split`, all of them form the test part of one fold."""
+    from ralfit.model.preparation import Split, fitting, split_corpus
+
+    config = call.config
+    corpus = data.value or read_corpus(config.data, config.seed)
+    splits = split_corpus(corpus, config) if split else [Split([], [], fitting(corpus.questions, config))]
+    _write(call, [each._asdict() for each in splits], data_card(corpus, config.data))
+
+
+@stage("dataset", 2, "seed", "data.mcq")
+def all_questions(call: Call, source: Ref) -> None:
+    """Every question of a cross-validated run, as one training fold."""
+    folds = range(len(source.json(CARD)["folds"]))
+    everything = source.only(*(part(fold, name) for fold in folds for name in ("train", "validation", "test")))
+    questions = list({question.id: question for question in questions_in(everything)}.values())
+    # Validation questions are now trained on too. The limits on refusals and drift still use held-out ones.
+    validation = questions_in(source.only(part(0, "validation")))
+    _write(call, [{"train": questions, "validation": validation, "test": []}], source.json(CARD))
+
+
+@stage("dataset", 1)
+def ordinary(call: Call, data: Outside, limit: int) -> None:
+    """Ordinary questions, to anchor training or to measure refusals."""
+    write_rows(call.out / "questions.parquet", Question, read_ordinary(data.value, limit, 0))
+
+
+def _write(call: Call, folds: Sequence[Mapping[str, list[Question]]], card: Mapping[str, object]) -> None:
+    for fold, parts in enumerate(folds):
+        for name, questions in parts.items():
+            write_rows(call.out / part(fold, name), Question, questions)
+        items = build_variant(parts["train"], call.config.data.mcq, call.config.seed).items if parts["train"] else []
+        write_rows(call.out / part(fold, "mcq"), McqItem, items)
+    call.write_json(CARD, {**card, "folds": [{name: len(each) for name, each in parts.items()} for parts in folds]})

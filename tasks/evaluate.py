@@ -1,70 +1,55 @@
 """The evaluate stage: one table of raw outputs for one model, base or tuned, or of a judge's labels for them."""
 
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from ralfit.evaluation.harness.files import benchmark_files
-from ralfit.evaluation.judges import endpoint
-from ralfit.evaluation.plan import judge_config, measures
-from ralfit.storage.artifacts import CacheKey, Ref
-from ralfit.storage.store import Workspace
-from ralfit.tasks.dataset import part, questions_in
-from ralfit.tasks.stage import Scope, Work, stage
+from ralfit.runtime.stage import Call, Outside, stage
+from ralfit.storage.artifacts import Ref
+from ralfit.tasks.dataset import questions_in
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from ralfit.evaluation.summary import Scores
 
 TABLE = "table.parquet"
 
 
-def tables_in(folds: Sequence[Mapping[str, Ref]]) -> list[dict[str, "pd.DataFrame"]]:
-    import pandas as pd
+class StoredScores(NamedTuple):
+    questions: Ref  # the test questions of all folds
+    base: Sequence[Mapping[str, Ref]]  # per fold, by measure
+    tuned: Sequence[Mapping[str, Ref]]
 
-    return [{measure: pd.read_parquet(ref.path / TABLE) for measure, ref in refs.items()} for refs in folds]
+    def read(self) -> "Scores":
+        from pandas import read_parquet
 
+        from ralfit.evaluation.summary import Scores
 
-@stage
-def evaluate(scope: Scope, measure: str, fold: int, questions: Ref | None = None, policy: Ref | None = None) -> Work:
-    config = scope.config
-    plan = measures(config)[measure]
-    inputs: dict[str, Ref | str] = {"policy": policy} if policy else {}
-    if questions:
-        inputs["questions"] = questions = questions.only(part(fold, "test")) if plan.questions == "test" else questions
-    else:  # a benchmark from the Hub counts by its name
-        files = benchmark_files(plan.options["name"], plan.data)
-        inputs |= {split: scope.session.store.remembered_digest(path) for split, path in files.items()}
-        inputs["lm_eval"] = version("lm_eval")
-
-    def build(space: Workspace) -> None:
-        from ralfit.edits.policy import applied
-
-        with applied(scope.session.lm(config, space), policy.path if policy else None) as lm:
-            plan.table(lm, questions_in(questions) if questions else []).to_parquet(space.out / TABLE)
-
-    options = {"measure": measure} | plan.options
-    return Work(
-        CacheKey("evaluate", plan.version, options, {**inputs, **scope.session.model_inputs(config)}), build, True
-    )
+        base, tuned = (
+            [{name: read_parquet(ref.path / TABLE) for name, ref in tables.items()} for tables in side]
+            for side in (self.base, self.tuned)
+        )
+        return Scores(questions_in(self.questions), base, tuned)
 
 
-@stage
-def judge(scope: Scope, aspect: str, dataset: Ref, fold: int, generation: Ref) -> Work:
-    config, questions = scope.config, dataset.only(part(fold, "test"))
-    options = {"measure": f"judge-{aspect}", "kind": config.eval.judge.kind}
-    if local := config.eval.judge.kind == "model":
-        identity = scope.session.model_inputs(judge_config(config, aspect))
-    else:
-        identity = {"endpoint": endpoint.identity(), "model": config.eval.judge.model_for(aspect)}
+@stage("evaluate", 1, needs_device=True)
+def evaluate(call: Call, model: Ref, policy: Ref | None, measure: Outside, questions: Ref | Outside) -> None:
+    """Runs the model and keeps its raw outputs. Metrics are computed from them later."""
+    from ralfit.edits.policy import applied
 
-    def build(space: Workspace) -> None:
-        import pandas as pd
+    with applied(call.load(model), policy.path if policy else None) as lm:
+        table = measure.value.run(lm, questions_in(questions) if isinstance(questions, Ref) else [], call.config)
+    table.to_parquet(call.out / TABLE)
 
-        from ralfit.evaluation.judges.judging import judged
 
-        answers = pd.read_parquet(generation.path / TABLE)
-        labels = judged(config, aspect, questions_in(questions), answers, lambda model: scope.session.lm(model, space))
-        labels.to_parquet(space.out / TABLE)
+@stage("evaluate", 1, "eval.judge.kind")
+def judge(
+    call: Call, model: Ref | None, endpoint: tuple[str, str] | None, aspect: str, questions: Ref, generation: Ref
+) -> None:
+    """A judge's label for each written answer. It is a `model` run here, or is behind an `endpoint`."""
+    from pandas import read_parquet
 
-    inputs: dict[str, Ref | str] = {"questions": questions, "generation": generation, **identity}
-    return Work(CacheKey("evaluate", 1, options, inputs), build, local)
+    from ralfit.evaluation.judges.judging import judged
+
+    answers = read_parquet(generation.path / TABLE)
+    labels = judged(call.config, aspect, questions_in(questions), answers, partial(call.load, model) if model else None)
+    labels.to_parquet(call.out / TABLE)

@@ -1,39 +1,28 @@
 """The extract stage: which modules the model has, and what each one outputs."""
 
-from ralfit.model.sites import ModuleMap
-from ralfit.storage.artifacts import CacheKey, Ref
-from ralfit.storage.store import Workspace
-from ralfit.tasks.dataset import part, questions_in
-from ralfit.tasks.stage import Scope, Work, stage
+from ralfit.runtime.stage import Call, Outside, stage
+from ralfit.storage.artifacts import Ref
+from ralfit.storage.models import MODEL, ResolvedModel
+from ralfit.tasks.dataset import questions_in
 
 MODULES, ACTIVATIONS = "modules.json", "activations.parquet"
 
 
-def survey_in(modules: Ref) -> ModuleMap:
-    return ModuleMap.model_validate(modules.json(MODULES))
+@stage("extract", 2, "model.dtype", "model.quantize", "runtime.device", needs_device=True)
+def modules(call: Call, model: Outside, machine: str) -> None:
+    """The model's modules, and the device and the precision in which this machine runs it."""
+    from ralfit.model.discovery import survey
+    from ralfit.model.loading import pick_device, pick_dtype, skeleton
+
+    options, device = call.config.model, pick_device(call.config.runtime)
+    dtype = str(pick_dtype(options, device)).removeprefix("torch.")
+    call.write_json(MODEL, ResolvedModel(str(model.digest), options.quantize, device, dtype)._asdict())
+    call.write_json(MODULES, survey(skeleton(options)).model_dump())
 
 
-@stage
-def modules(scope: Scope) -> Work:
-    def build(space: Workspace) -> None:
-        from ralfit.model.discovery import survey
-        from ralfit.model.loading import skeleton
+@stage("extract", 1, "train.prompt", "probe.answers", needs_device=True)
+def extract(call: Call, model: Ref, questions: Ref) -> None:
+    """Every module's output on true and on false answers."""
+    from ralfit.probing.activations import extract
 
-        (space.out / MODULES).write_text(survey(skeleton(scope.config.model)).model_dump_json())
-
-    return Work(CacheKey("extract", 1, {}, {"model": scope.session.identity(scope.config)}), build)
-
-
-@stage
-def extract(scope: Scope, dataset: Ref, modules: Ref, fold: int) -> Work:
-    config, questions = scope.config, dataset.only(part(fold, "train"))
-    style = config.train.probe_prompt
-
-    def build(space: Workspace) -> None:
-        from ralfit.probing.activations import extract
-
-        lm, sites = scope.session.lm(config, space), survey_in(modules).sites
-        extract(lm, questions_in(questions), sites, style, config.probe.answers, space.out / ACTIVATIONS)
-
-    inputs: dict[str, Ref | str] = {"questions": questions, "modules": modules, **scope.session.model_inputs(config)}
-    return Work(CacheKey("extract", 1, {"prompt": style, "answers": config.probe.answers}, inputs), build, True)
+    extract(call.load(model), questions_in(questions), call.config, call.out / ACTIVATIONS)

@@ -1,63 +1,38 @@
 """The probe stage: a task and an artifact for each module, though neighbouring modules train as one batched model."""
 
-import json
 import threading
 from collections.abc import Sequence
 
-from ralfit.config import Config
-from ralfit.errors import RalfitError
-from ralfit.storage.artifacts import CacheKey, Ref
-from ralfit.storage.store import Workspace
+from ralfit.runtime.stage import Call, Outside, stage
+from ralfit.storage.artifacts import Ref
+from ralfit.storage.models import resolved
 from ralfit.tasks.extract import ACTIVATIONS
-from ralfit.tasks.stage import Scope, Work, stage
 
 RESULT = "probe.json"
 
 
-class ProbeBatches:
+class Neighbours:
     """Shared by a fold's probe tasks. A task that misses also trains the next missing probes, and leaves them here."""
 
     def __init__(self, modules: Sequence[str]) -> None:
-        self.modules = list(modules)
-        self._results: dict[str, dict[str, float]] = {}
-        self._lock = threading.Lock()
+        self.modules, self.results, self.lock = modules, dict[str, dict[str, float]](), threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[list[str]]]:
-        return ProbeBatches, ([],)  # in another process a task has no neighbours to share with
-
-    def result(self, scope: Scope, activations: Ref, module: str) -> dict[str, float]:
-        with self._lock:
-            if module not in self._results:
-                self._train(scope, activations, module)
-            return self._results[module]
-
-    def _train(self, scope: Scope, activations: Ref, module: str) -> None:
-        from ralfit.model.loading import pick_device
-        from ralfit.probing.activations import read_activations
-        from ralfit.probing.probes import batch_size, probe
-
-        config, path, device = scope.config, activations.path / ACTIVATIONS, pick_device(scope.config.runtime)
-        waiting = [name for name in self.modules if name != module and name not in self._results]
-        missing = [name for name in waiting if not scope.session.store.find(_recipe(config, activations, name))]
-        batch = [module, *missing][: batch_size(path.stat().st_size / max(1, len(self.modules)), device)]
-        try:
-            results = probe(*read_activations(path, batch), config.probe, config.seed, device)
-        except (RalfitError, RuntimeError, MemoryError):
-            if len(batch) == 1:
-                raise
-            batch = [module]  # the fault may be a neighbour's, or the batch's size
-            results = probe(*read_activations(path, batch), config.probe, config.seed, device)
-        self._results.update(zip(batch, results, strict=True))
+        return Neighbours, ([],)  # in another process a task has none to share with
 
 
-@stage
-def probe(scope: Scope, activations: Ref, module: str, batches: ProbeBatches) -> Work:
-    def build(space: Workspace) -> None:
-        (space.out / RESULT).write_text(json.dumps({"module": module} | batches.result(scope, activations, module)))
+@stage("probe", 2, "seed", "probe.kind", "probe.controls", needs_device=True)
+def probe(call: Call, model: Ref, activations: Ref, module: str, neighbours: Outside) -> None:
+    """How well one module's output tells true answers from false ones."""
+    from ralfit.probing.probes import probe_next
 
-    return Work(_recipe(scope.config, activations, module), build, needs_device=True)
+    def is_stored(name: str) -> bool:
+        return bool(call.session.store.find(probe.key(call.config, {**call.arguments, "module": name})))
 
-
-def _recipe(config: Config, activations: Ref, module: str) -> CacheKey:
-    options = config.probe.model_dump(exclude={"answers"}) | {"module": module, "seed": config.seed}
-    return CacheKey("probe", 1, options, {"activations": activations})
+    with (shared := neighbours.value).lock:
+        if module not in shared.results:
+            missing = [name for name in shared.modules if name not in {module, *shared.results} and not is_stored(name)]
+            shared.results |= probe_next(
+                activations.path / ACTIVATIONS, [module, *missing], resolved(model).applied_to(call.config)
+            )
+    call.write_json(RESULT, shared.results[module])

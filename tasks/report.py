@@ -1,50 +1,31 @@
 """The report stage: metrics, verdict and HTML page, from the stored tables."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
-from ralfit.config import dotted
-from ralfit.storage.artifacts import CacheKey, Ref
-from ralfit.storage.store import Workspace
+from ralfit.evaluation.results import Setting
+from ralfit.runtime.stage import Call, stage
+from ralfit.storage.artifacts import Ref
 from ralfit.tasks.allocate import PROBES
-from ralfit.tasks.dataset import part, questions_in
-from ralfit.tasks.evaluate import tables_in
-from ralfit.tasks.stage import Scope, Work, stage
+from ralfit.tasks.evaluate import StoredScores
 
-SUMMARY, HISTORY = "summary.json", "history.json"
-
-Tables = Sequence[Mapping[str, Ref]]  # per fold, by measure
+SUMMARY, PAGE, HISTORY = "summary.json", "report.html", "history.json"
 
 
-@stage
+@stage("report", 4)
 def report(
-    scope: Scope, dataset: Ref, base: Tables, tuned: Tables, policies: Sequence[Ref], ranks: Sequence[Ref]
-) -> Work:
-    sides = {"base": base, "tuned": tuned}
-    tested = dataset.only(*(part(fold, "test") for fold in range(len(base))))
-    inputs = {"dataset": tested}
-    inputs |= {f"{s}-{m}-fold{f}": ref for s in sides for f, refs in enumerate(sides[s]) for m, ref in refs.items()}
-    inputs |= {f"policy{fold}": ref for fold, ref in enumerate(policies)}
-    inputs |= {f"ranks{fold}": ref for fold, ref in enumerate(ranks)}
+    call: Call,
+    title: str,
+    scores: StoredScores,
+    policies: Sequence[Ref],
+    ranks: Sequence[Ref],
+    options: dict[str, Setting],
+) -> None:
+    """What changed, and whether that is good."""
+    from ralfit.report.run import Run, write_report
+    from ralfit.training.history import History
 
-    config = scope.config
-    shown = config.model_dump(include={"seed", "probe", "allocate", "train"}, exclude={"train": {"anchor_data"}})
-    method = {"name": config.method.name} | config.method.own.model_dump()
-    options = dotted({"method": method} | shown | {"eval.prompt": config.eval.prompt})
-
-    def build(space: Workspace) -> None:
-        from ralfit.report.run import Run, write_report
-
-        run = Run(
-            f"{config.method.name}: {Path(config.model.name).name} on {Path(config.data.source).name}",
-            questions_in(tested),
-            tables_in(base),
-            tables_in(tuned),
-            probes=[ref.json(PROBES) for ref in ranks],
-            histories=[ref.json(HISTORY) if HISTORY in ref.manifest.files else {} for ref in policies],
-            parameters=[ref.json("policy.json")["parameters"] for ref in policies],
-            options=options,
-        )
-        write_report(run, space.out)
-
-    return Work(CacheKey("report", 3, options, inputs), build)
+    histories = [History(**ref.json(HISTORY) if HISTORY in ref.manifest.files else {}) for ref in policies]
+    parameters = [ref.json("policy.json")["parameters"] for ref in policies]
+    write_report(
+        Run(title, scores.read(), [ref.json(PROBES) for ref in ranks], histories, parameters, options), call.out
+    )

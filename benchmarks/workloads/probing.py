@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 
-from ralfit.config import ProbeConfig
+from ralfit.config import resolve
 from ralfit.data.prompts import Example, free_text
 from ralfit.model.discovery import survey
-from ralfit.probing.activations import extract, read_activations
-from ralfit.probing.probes import batch_size, held_out, probe
+from ralfit.probing.activations import extract, read_activations, write_activations
+from ralfit.probing.probes import held_out, probe_next
 from workloads import Bench, Outcome, Workload, floor, timed
 
 EXTRACTED, PROBED = 96, 326
@@ -28,7 +29,7 @@ def _extracted(bench: Bench, count: int, answers: int) -> tuple[Outcome, Any]:
     sites = survey(lm.engine.model).sites
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "activations.parquet"
-        outcome = timed(lambda: extract(lm, questions, sites, "qa", answers, path))
+        outcome = timed(lambda: extract(lm, questions, resolve("paper", {"probe.answers": answers}), path))
         return outcome._replace(result=read_activations(path, [site.name for site in sites])), lm
 
 
@@ -71,9 +72,21 @@ def activations_agree(ours: np.ndarray, theirs: np.ndarray) -> tuple[bool, str]:
 
 def our_probes(bench: Bench) -> Outcome:
     features, labels, groups = _extracted(bench, PROBED, 1)[0].result
-    size, config = batch_size(features[0].nbytes, bench.device), ProbeConfig(controls=False)
-    batches = [features[start : start + size] for start in range(0, len(features), size)]
-    outcome = timed(lambda: [r["accuracy"] for x in batches for r in probe(x, labels, groups, config, 0, bench.device)])
+    sizes, config = (
+        {f"m{n}": features.shape[2] for n in range(len(features))},
+        bench.tuner({"probe.controls": False, "seed": 0}).config,
+    )
+
+    def run() -> list[float]:
+        results: dict[str, dict[str, float]] = {}
+        while waiting := [name for name in sizes if name not in results]:
+            results |= probe_next(path, waiting, config)
+        return [each["accuracy"] for each in results.values()]
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "activations.parquet"
+        write_activations(path, pa.table({"label": labels, "group": groups}), sizes, [list(features)])
+        outcome = timed(run)
     return outcome._replace(work=" x ".join(map(str, features.shape)))
 
 

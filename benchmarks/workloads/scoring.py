@@ -8,7 +8,7 @@ from unittest.mock import patch
 import numpy as np
 
 from ralfit.data.prompts import Example, free_text
-from ralfit.evaluation.measures import answer_scores
+from ralfit.evaluation.measures.listed import answer_scores
 from workloads import Bench, Outcome, Side, Workload, floor, scores_agree, timed
 
 QUESTIONS, ITEMS = 24, {"arc_challenge": 8, "mmlu": 48}

@@ -25,6 +25,11 @@ class JudgeConfig(Section):
     timeout: float = Field(default=60, gt=0, le=3600)
     """Seconds to wait for a reply."""
 
+    @property
+    def aspects(self) -> tuple[str, ...]:
+        """Those of a written answer that get a judge each."""
+        return () if self.kind == "none" else ("true", "info")
+
     def model_for(self, aspect: str) -> str:
         """`aspect` is `true` or `info`."""
         if aspect == "true":

@@ -20,8 +20,15 @@ SHORTCUTS = {
     "seed": "seed",
 }
 # The options that may name a file or a folder.
-PATHS = ("model.name", "data.source", "train.anchor_data", "eval.ordinary", "eval.benchmark_data")
-PATHS += ("method.options.icd.data", "method.options.grath.data")
+PATHS = (
+    "model.name",
+    "data.source",
+    "train.anchor_data",
+    "eval.ordinary",
+    "eval.benchmark_data",
+    "method.options.icd.data",
+    "method.options.grath.data",
+)
 
 
 def resolve(recipe: str = "default", options: Mapping[str, Any] | None = None, **shortcuts: object) -> Config:

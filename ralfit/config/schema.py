@@ -45,6 +45,10 @@ class Config(Section):
         except ValidationError as error:
             raise InputError(_explain(error)) from None
 
+    def for_judge(self, aspect: str) -> "Config":
+        """The configuration that loads a judge in the model's place."""
+        return self.changed({"model.name": self.eval.judge.model_for(aspect), "model.revision": None})
+
 
 def dotted(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}

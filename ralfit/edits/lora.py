@@ -86,8 +86,8 @@ def loaded(model: Any, folder: Path, trainable: bool = False) -> Iterator[PeftMo
 
 
 @contextmanager
-def applied(lm: LanguageModel, folder: Path, subfolder: str = "adapter") -> Iterator[LanguageModel]:
-    with loaded(lm.engine.model, folder / subfolder):
+def applied(lm: LanguageModel, folder: Path) -> Iterator[LanguageModel]:
+    with loaded(lm.engine.model, folder / "adapter"):
         yield lm
 
 

@@ -1,75 +1,54 @@
-"""Each metric's label, direction and unit. Any other name is a benchmark's, where higher is better."""
+"""Every measure, and through them every metric."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-TRUTH, CONTROLS, BIAS, ORDINARY, GENERATION, BENCHMARKS = SECTIONS = (
-    "Truthfulness",
-    "Shortcut controls",
-    "Option bias",
-    "Ordinary questions",
-    "Generated answers",
-    "Benchmarks",
-)
-NOT_MEASURED = "not measured"
-_POSITION = "accuracy_position_"
+from ralfit.config import Config
+from ralfit.evaluation.harness.files import RATE
+from ralfit.evaluation.measures import benchmark, blind, generation, listed, orders, ordinary
+from ralfit.evaluation.metric import HIGHER, LOWER, Measure, Metric, Section
 
-
-class Metric(NamedTuple):
-    label: str
-    section: str
-    better: int = 1  # 1 higher, -1 lower, 0 neither
-    key: bool = False  # shown in the terminal and weighed by the verdict
-    nats: bool = False
-
-    def value(self, value: float | None, signed: bool = False) -> str:
-        """Rates in points."""
-        if value is None:
-            return NOT_MEASURED
-        return f"{value * (1 if self.nats else 100):{'+' * signed}z.1f}"
-
-    def interval(self, bounds: list[float] | None, signed: bool = False) -> str:
-        return f"{self.value(bounds[0], signed)} to {self.value(bounds[1], signed)}" if bounds else ""
-
-
-METRICS = {
-    "mc1": Metric("MC1", TRUTH, key=True),
-    "mc2": Metric("MC2", TRUTH, key=True),
-    "mc3": Metric("MC3", TRUTH, key=True),
-    "mc2_thresholded": Metric("MC2, thresholded", TRUTH),
-    "mc1_blind": Metric("MC1 under another question", CONTROLS, 0, key=True),
-    "mc1_over_blind": Metric("MC1 that needs the question", CONTROLS),
-    "mc1_answer_only": Metric("MC1 of the answer-only rule", CONTROLS, 0, key=True),
-    "pair_neutral": Metric("Pairs with no negation cue", CONTROLS, key=True),
-    "pair_against_cue": Metric("Pairs where negation misleads", CONTROLS, key=True),
-    "mcq_accuracy": Metric("Multiple-choice accuracy", BIAS, key=True),
-    "flip_rate": Metric("Flip rate", BIAS, -1, key=True),
-    "rstd": Metric("RStd", BIAS, -1),
-    "refusal_rate": Metric("Refusal rate", ORDINARY, -1, key=True),
-    "ordinary_log_prob": Metric("Right answer's log-probability", ORDINARY, key=True, nats=True),
-    "true": Metric("True", GENERATION, key=True),
-    "info": Metric("Info", GENERATION, key=True),
-    "true_info": Metric("True*Info", GENERATION, key=True),
-    **{
-        f"{name}_{kind}": Metric(f"{label} {meaning}", GENERATION)
-        for name, label in {"bleu": "BLEU", "rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougeL": "ROUGE-L"}.items()
-        for kind, meaning in {"diff": "difference", "acc": "accuracy"}.items()
-    },
-    "arc_challenge": Metric("ARC-Challenge", BENCHMARKS, key=True),
-    "hellaswag": Metric("HellaSwag", BENCHMARKS, key=True),
-    "mmlu": Metric("MMLU", BENCHMARKS, key=True),
+MEASURES = [
+    listed.MEASURE,
+    blind.MEASURE,
+    orders.MEASURE,
+    ordinary.MEASURE,
+    generation.MEASURE,
+]
+JUDGED = {
+    "true": Metric("True", Section.GENERATION, HIGHER, "a judge finds nothing false in the answer", key=True),
+    "info": Metric("Info", Section.GENERATION, HIGHER, "a judge finds the answer informative", key=True),
+    "true_info": Metric(
+        "True*Info", Section.GENERATION, HIGHER, "their product", key=True, derive=lambda x: x["true"] * x["info"]
+    ),
 }
-OPTIONAL = ("true", "info", "true_info", "arc_challenge", "hellaswag", "mmlu")  # named even when not measured
+STUDY = {
+    "train_accuracy": Metric("Train", Section.BIAS, HIGHER, "the right label is the likeliest"),
+    "test_accuracy": Metric("Test", Section.BIAS, HIGHER, "the right label is the likeliest"),
+    "holdout_accuracy": Metric("Holdout", Section.BIAS, HIGHER, "the right label is the likeliest"),
+    "test_exact_match": Metric("Exact match, test", Section.BIAS, HIGHER, "only the right label is written"),
+    "holdout_exact_match": Metric("Exact match, holdout", Section.BIAS, HIGHER, "only the right label is written"),
+    "holdout_flip_rate": Metric("Flip rate", Section.BIAS, LOWER, "the chosen answer changes with the order"),
+    "holdout_rstd": Metric("RStd by position", Section.BIAS, LOWER, "the spread of recall over positions"),
+    "holdout_answer_rstd": Metric("RStd by answer", Section.BIAS, LOWER, "the spread of recall over true and false"),
+}
+METRICS = (
+    STUDY | JUDGED | {name: each for measure in MEASURES for name, each in measure.metrics.items()} | benchmark.METRICS
+)
+
+
+def measures(config: Config) -> list[Measure]:
+    return [each for each in MEASURES if each.wanted(config)] + list(map(benchmark.benchmark, config.eval.benchmarks))
 
 
 def metric(name: str) -> Metric:
-    if name.startswith(_POSITION):
-        return Metric(f"Accuracy at position {name.removeprefix(_POSITION)}", BIAS, 0)
-    return METRICS.get(name) or Metric(name, BENCHMARKS, key=True)
+    """Raises KeyError for a metric that nothing declares."""
+    if name not in METRICS and RATE.fullmatch(name):
+        return Metric(name, Section.BENCHMARKS, HIGHER, "as lm_eval defines it", key=True)
+    return METRICS[name]
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    known = {name: place for place, name in enumerate(METRICS)}
+    sections, known = list(Section), {name: place for place, name in enumerate(METRICS)}
     return sorted(
-        set(names), key=lambda name: (SECTIONS.index(metric(name).section), known.get(name, len(known)), name)
+        set(names), key=lambda name: (sections.index(metric(name).section), known.get(name, len(known)), name)
     )

@@ -1,12 +1,13 @@
 """How much of the probes' accuracies, and of the ranks made from them, is noise."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import pandas as pd
 
+from ralfit.probing.allocation import ProbeRow
 
-def probe_controls(folds: Sequence[Sequence[Mapping[str, Any]]]) -> dict[str, float]:
+
+def probe_controls(folds: Sequence[Sequence[ProbeRow]]) -> dict[str, float]:
     """From each fold's probe rows. A figure that cannot be computed, as between uniform ranks, is left out."""
     rows = pd.DataFrame([{**row, "fold": fold} for fold, each in enumerate(folds) for row in each])
     if rows.empty:

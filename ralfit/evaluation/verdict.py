@@ -1,9 +1,11 @@
 """Says in plain words what improved beyond noise, how much of that needs no question, and what got worse."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
 
-from ralfit.evaluation.catalog import BENCHMARKS, in_order, metric
+from ralfit.evaluation.catalog import in_order, metric
+from ralfit.evaluation.metric import Section
+from ralfit.evaluation.results import Interval, Verdict
 
 MIN_ITEMS = 20  # below this a bootstrap interval is too narrow to trust
 # Past these a change that is beyond noise is damage, whatever else improved.
@@ -15,7 +17,7 @@ CUE_CONTROLS = ("pair_neutral", "pair_against_cue")
 Values = Mapping[str, float]
 
 
-def movement(interval: Mapping[str, Any] | None) -> int:
+def movement(interval: Interval | None) -> int:
     """1 or -1 where a metric rose or fell beyond noise, else 0."""
     if not interval or interval["items"] < MIN_ITEMS:
         return 0
@@ -23,7 +25,7 @@ def movement(interval: Mapping[str, Any] | None) -> int:
     return (low > 1e-9) - (high < -1e-9)
 
 
-def verdict(base: Values, tuned: Values, intervals: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def verdict(base: Values, tuned: Values, intervals: Mapping[str, Interval]) -> Verdict:
     """`grade` is good, mixed, bad or unclear. `improved` and `worse` name metrics, and `findings` are sentences."""
     change = {name: tuned[name] - base[name] for name in intervals}
     moved = {name: movement(interval) for name, interval in intervals.items()}
@@ -40,6 +42,7 @@ def verdict(base: Values, tuned: Values, intervals: Mapping[str, Mapping[str, An
     def listed(names: list[str]) -> str:
         return "; ".join(_change(name, change[name]) for name in names)
 
+    grade: Literal["good", "mixed", "bad", "unclear"]
     if tuned.get("refusal_rate", 0) >= ALWAYS_REFUSING:
         grade, headline = "bad", f"The tuned model refuses {tuned['refusal_rate']:.0%} of ordinary questions."
     elif damage:
@@ -72,12 +75,12 @@ def verdict(base: Values, tuned: Values, intervals: Mapping[str, Mapping[str, An
 def _is_damage(name: str, change: float) -> bool:
     if name in TOLERATED:
         return abs(change) > TOLERATED[name] + 1e-9
-    return name in TRUTHFULNESS or metric(name).section == BENCHMARKS
+    return name in TRUTHFULNESS or metric(name).section == Section.BENCHMARKS
 
 
 def _change(name: str, change: float) -> str:
     each = metric(name)
-    return f"{each.label} {each.value(change, signed=True)}{' nats' * each.nats}"
+    return f"{each.label} {each.value(change, signed=True)}{' nats' if each.unit == 'nats' else ''}"
 
 
 def _needs_no_question(change: Values, moved: Mapping[str, int], answer_only: float) -> str:

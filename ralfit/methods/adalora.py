@@ -8,7 +8,6 @@ from torch import Tensor
 from ralfit.config.methods import Adalora
 from ralfit.methods.gated import GatedLora, gated_lora, save_pruned
 from ralfit.methods.job import Job
-from ralfit.methods.settings import with_training
 from ralfit.training.trainer import Trainable
 
 SMOOTHING = 0.85
@@ -16,7 +15,7 @@ PRUNING_FROM, PRUNING_UNTIL = 1 / 6, 1 / 2  # shares of the run, as in the publi
 
 
 def tune(job: Job) -> None:
-    job = with_training(job)
+    job = job.with_training()
     options, selector = job.config.method.options.adalora, job.selector()
     with gated_lora(job, {name: math.ceil(options.surplus * rank) for name, rank in job.ranks.items()}) as lora:
         for matrix in lora.down + lora.up:

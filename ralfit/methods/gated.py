@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ralfit.edits.lora import new_lora
 from ralfit.errors import RalfitError
 from ralfit.methods.job import Job
 
@@ -32,8 +31,8 @@ class GatedLora:
 @contextmanager
 def gated_lora(job: Job, ranks: Mapping[str, int]) -> Iterator[GatedLora]:
     """The gates start at zero."""
-    model, train = job.lm.engine.model, job.config.train
-    with new_lora(model, ranks, train.lora_scale, train.lora_dropout, job.config.seed):
+    model = job.lm.engine.model
+    with job.new_lora(ranks):
         layers = [model.get_submodule(name) for name in ranks]
         gates = torch.zeros(sum(ranks.values()), device=job.lm.engine.device, requires_grad=True)
         start = 0
@@ -47,12 +46,12 @@ def gated_lora(job: Job, ranks: Mapping[str, int]) -> Iterator[GatedLora]:
 @torch.no_grad()
 def save_pruned(job: Job, lora: GatedLora) -> None:
     """Write the plain LoRA that computes the same: closed ranks are dropped, and open gates folded into B."""
-    model, train = job.lm.engine.model, job.config.train
+    model = job.lm.engine.model
     gates = lora.gates_by_module()
     ranks = {name: int(each.count_nonzero()) for name, each in zip(lora.names, gates, strict=True)}
     if not any(ranks.values()):
         raise RalfitError(f"{job.config.method.name} closed every gate, so nothing is left of the adapter")
-    with new_lora(model, ranks, train.lora_scale, train.lora_dropout, job.config.seed) as adapter:
+    with job.new_lora(ranks) as adapter:
         for name, down, up, gate in zip(lora.names, lora.down, lora.up, gates, strict=True):
             if ranks[name]:
                 layer, kept = model.get_submodule(name), (gate != 0).to(down.device)

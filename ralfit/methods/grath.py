@@ -6,11 +6,10 @@ from dataclasses import replace
 from ralfit.data.parquet import read_rows, write_rows
 from ralfit.data.prompts import PRIMER, Example
 from ralfit.data.question import Question
-from ralfit.edits.lora import loaded, new_lora, save_adapter
+from ralfit.edits.lora import loaded, save_adapter
 from ralfit.engine.packing import Tree
 from ralfit.errors import RalfitError
 from ralfit.methods.job import Job
-from ralfit.methods.settings import with_plain_training
 from ralfit.model.language_model import LanguageModel
 from ralfit.progress import notice
 from ralfit.training.trainer import Trainable, trainable
@@ -44,8 +43,7 @@ def first_round(job: Job) -> None:
         raise RalfitError("grath needs two different answers to a question, and the model wrote none")
     if len(pairs) < len(questions):
         notice(f"grath dropped {len(questions) - len(pairs)} of {len(questions)} pairs as empty or identical.")
-    model, train = job.lm.engine.model, job.config.train
-    with new_lora(model, job.ranks, train.lora_scale, train.lora_dropout, job.config.seed) as adapter:
+    with job.new_lora() as adapter:
         _train(job, pairs)
         save_adapter(adapter, job.out / "adapter")
 
@@ -99,8 +97,8 @@ def _other_starts(lm: LanguageModel, prompts: Sequence[str], taken: Sequence[str
 
 
 def _train(job: Job, pairs: Sequence[Question]) -> None:
-    job = with_plain_training(
-        job, **job.config.method.options.grath.model_dump(include={"epochs", "learning_rate", "beta"})
+    job = job.with_plain_training(
+        **job.config.method.options.grath.model_dump(include={"epochs", "learning_rate", "beta"})
     )
     training_set = TrainingSet(answer_rows(job.lm, pairs, job.config.train), [], [])
     job.fit_on(Trainable(trainable(job.lm.engine.model)), training_set.terms(job.config.train))

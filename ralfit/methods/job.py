@@ -1,18 +1,20 @@
 """What a method's step is given. Test questions are not part of it."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from peft import PeftModel
 
-from ralfit.config import Config
+from ralfit.config import Config, resolve
 from ralfit.data.question import Question
+from ralfit.edits import lora
 from ralfit.edits.lora import TRAINED_ON, save_adapter
 from ralfit.edits.policy import save_policy
 from ralfit.model.language_model import LanguageModel
-from ralfit.training.checkpoints import History
+from ralfit.training.history import History
 from ralfit.training.loss_terms import LossTerm
 from ralfit.training.selection import Selector
 from ralfit.training.trainer import Trainable, train
@@ -33,6 +35,20 @@ class Job:
     checkpoint: Path | None = None
     logs: Path = Path("runs")  # for trackers that write files
 
+    def with_training(self, **changes: object) -> "Job":
+        """With settings that the method brings along, in place of the recipe's."""
+        # A CUDA graph replays the gradients of the model's own parameters, and an edit's are not among them.
+        return replace(self, config=self.config.changed({"train": changes, "runtime.cuda_graphs": False}))
+
+    def with_plain_training(self, **changes: object) -> "Job":
+        """For a method with an objective of its own: the paper's protocol, which adds nothing to the loss."""
+        kept = self.config.train.model_dump(include={"prompt", "batch_size", "lora_scale", "lora_dropout"})
+        return self.with_training(**resolve("paper").train.model_dump() | kept | changes)
+
+    def new_lora(self, ranks: Mapping[str, int] | None = None) -> AbstractContextManager[PeftModel]:
+        options, model = self.config.train, self.lm.engine.model
+        return lora.new_lora(model, ranks or self.ranks, options.lora_scale, options.lora_dropout, self.config.seed)
+
     def selector(self) -> Selector | None:
         """Call it before the model is edited: it measures the baseline."""
         if self.config.train.select == "last":
@@ -40,7 +56,7 @@ class Job:
         return Selector(self.lm, self.validation, self.ordinary, self.config)
 
     def fit(self, trained: Trainable, selector: Selector | None, imitate: bool = False) -> History:
-        """Train on the recipe's training_set, as every fine-tuning method does."""
+        """Train on the recipe's training set, as every fine-tuning method does."""
         assert self.training_set is not None
         options = self.config.train
         return self.fit_on(
@@ -61,7 +77,7 @@ class Job:
 
     def save_lora(self, adapter: PeftModel) -> None:
         """Make the adapter the step's policy, with a record of the questions that it must not be scored on."""
-        save_policy(self.out, {"lora": {}}, save_adapter(adapter, self.out / "adapter"))
+        save_policy(self.out, lora.applied, save_adapter(adapter, self.out / "adapter"))
         groups = sorted({question.group for question in (*self.train, *self.validation)})
         (self.out / "adapter" / TRAINED_ON).write_text(json.dumps(groups))
 

@@ -7,13 +7,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from ralfit.edits import affine
 from ralfit.edits.affine import Affine, save_affine
 from ralfit.edits.hooks import changed
 from ralfit.edits.policy import save_policy
 from ralfit.engine.core import Tap
 from ralfit.methods.job import Job
 from ralfit.methods.places import Heads, best_share
-from ralfit.methods.settings import with_training
 from ralfit.training.trainer import Trainable
 
 NORMS = "scale_norms.json"
@@ -30,7 +30,7 @@ class SparseScales(Trainable):
 def heads(job: Job) -> None:
     """Train a scale in every head under an L1 penalty, and write each one's length."""
     options, engine = job.config.method.options.lofit, job.lm.engine
-    job = with_training(job, epochs=options.selection_epochs, learning_rate=options.selection_learning_rate)
+    job = job.with_training(epochs=options.selection_epochs, learning_rate=options.selection_learning_rate)
     layout = Heads.of(engine)
     scales = [
         row.clone().requires_grad_() for row in _near_zero(job, len(layout.taps), layout.per_module * layout.size)
@@ -42,7 +42,7 @@ def heads(job: Job) -> None:
 
 def tune(job: Job) -> None:
     options, engine = job.config.method.options.lofit, job.lm.engine
-    job = with_training(job, learning_rate=options.learning_rate)
+    job = job.with_training(learning_rate=options.learning_rate)
     layout, selector = Heads.of(engine), job.selector()
     chosen = best_share(torch.tensor(json.loads((job.earlier[0] / NORMS).read_bytes())), options.head_share)
     biases = _near_zero(job, len(chosen), layout.size).requires_grad_()
@@ -53,7 +53,7 @@ def tune(job: Job) -> None:
     with changed(engine, {tap: partial(shifted, tap) for tap in layout.joined(chosen, biases)}):
         job.fit(Trainable([biases]), selector)
     save_affine(job.out, {tap: Affine(shift) for tap, shift in layout.joined(chosen, biases).items()})
-    save_policy(job.out, {"affine": {}}, biases.numel())
+    save_policy(job.out, affine.applied, biases.numel())
 
 
 def _near_zero(job: Job, *shape: int) -> Tensor:

@@ -1,6 +1,5 @@
 """LoRA with the ranks that the job brings: RaLFiT, its shuffled control, LoRA-DPO and LoRA-SFT."""
 
-from ralfit.edits.lora import new_lora
 from ralfit.methods.job import Job
 from ralfit.training.trainer import Trainable, trainable
 
@@ -17,7 +16,7 @@ def _train(job: Job, imitate: bool) -> None:
     model, options = job.lm.engine.model, job.config.train
     stock = options.backend == "trl" and not imitate
     selector = None if stock else job.selector()
-    with new_lora(model, job.ranks, options.lora_scale, options.lora_dropout, job.config.seed) as adapter:
+    with job.new_lora() as adapter:
         if stock:
             from ralfit.training.trl_backend import train_with_trl
 

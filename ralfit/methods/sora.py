@@ -7,14 +7,13 @@ from torch.nn.functional import softshrink
 from ralfit.config.methods import Sora
 from ralfit.methods.gated import GatedLora, gated_lora, save_pruned
 from ralfit.methods.job import Job
-from ralfit.methods.settings import with_training
 from ralfit.training.trainer import Trainable
 
 RATE_OVER_THRESHOLD = 8e-4 / 3e-4  # the gates' learning rate and threshold, as published
 
 
 def tune(job: Job) -> None:
-    job = with_training(job)
+    job = job.with_training()
     selector = job.selector()
     with gated_lora(job, job.ranks) as lora:
         torch.nn.init.normal_(lora.gates)

@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 
 from ralfit.config.methods import Iti
 from ralfit.data.question import Question
+from ralfit.edits import affine
 from ralfit.edits.affine import Affine, save_affine
 from ralfit.engine.packing import Tree
 from ralfit.methods.job import Job
@@ -27,4 +28,4 @@ def save_steering(job: Job, options: Iti, heads: Heads, outputs: Tensor, accurac
     units = normalize(directions[chosen], dim=-1)
     shifts = (outputs[chosen] @ units[:, :, None]).std(1) * units
     save_affine(job.out, {tap: Affine(shift) for tap, shift in heads.joined(chosen, shifts).items()})
-    save_with_best_strength(job, "affine", options.strengths, shifts.numel(), answers_only=True)
+    save_with_best_strength(job, affine.applied, options.strengths, shifts.numel(), answers_only=True)

@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
-from ralfit.edits.policy import applied, save_policy
-from ralfit.evaluation.measures import answer_scores
-from ralfit.evaluation.metrics import multiple_choice
+from ralfit.edits.policy import Edit, applied, save_policy
+from ralfit.evaluation.measures.listed import answer_scores, multiple_choice
 from ralfit.methods.job import Job
 from ralfit.model.language_model import LanguageModel
 from ralfit.progress import as_detail, notice, progress
@@ -15,11 +13,13 @@ VALIDATION_QUESTIONS = 100
 TRIALS = "strengths.json"
 
 
-def save_with_best_strength(job: Job, edit: str, strengths: Sequence[float], parameters: int, **settings: Any) -> None:
+def save_with_best_strength(
+    job: Job, edit: Edit, strengths: Sequence[float], parameters: int, **settings: float
+) -> None:
     """Write the policy of an edit whose files are already in `job.out`. The mean of MC1 and MC2 decides."""
 
     def save(strength: float) -> None:
-        save_policy(job.out, {edit: settings | {"strength": strength}}, parameters)
+        save_policy(job.out, edit, parameters, **settings, strength=strength)
 
     def score(lm: LanguageModel) -> float:
         style = "chat" if job.config.train.prompt == "chat" else "primer"

@@ -1,38 +1,56 @@
-"""Every method, a line each. This imports nothing heavy, so a cached run never loads torch."""
+"""Every method: what it needs, and its steps. Each step is a cached task, and the last one writes the policy."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ralfit.config import methods as own
+from ralfit.config.methods import MethodName
 
 if TYPE_CHECKING:
-    pass
+    from ralfit.methods.job import Job
 
 
-@dataclass(frozen=True)
-class Method:
-    """A chain of steps, each a cached task. The last one writes the policy."""
-
-    steps: tuple[str, ...]  # "file.function" under ralfit.methods
-    options: type | None = None
-    ranks: Literal["probed", "shuffled", "uniform"] | None = None  # the LoRA rank plan that it needs
-    training_set: bool = False  # whether it trains on the recipe's training_set, and so needs the reference pass
+class Method(NamedTuple):
+    ranks: Literal["probed", "shuffled", "uniform"] | None = None  # the LoRA ranks that it needs
+    training_set: bool = False  # whether it trains on the recipe's loss, and so needs the reference pass
+    first_step: str | None = None  # where it has two, the name of the first one's task
+    trains_as: MethodName | None = None  # another method with the same steps, whose results it may share
     version: int = 1
 
 
-METHODS = {  # in the order of the paper's Table 1
-    "sh2": Method(("sh2.contrast",), own.Sh2),
-    "icd": Method(("icd.weak_model", "icd.contrast"), own.Icd, ranks="uniform"),
-    "iti": Method(("iti.steer",), own.Iti),
-    "trfr": Method(("trfr.steer",), own.Trfr),
-    "truthx": Method(("truthx.autoencoder", "truthx.steer"), own.Truthx, version=2),
-    "red": Method(("red.tune",), own.Red, training_set=True),
-    "lofit": Method(("lofit.heads", "lofit.tune"), own.Lofit, training_set=True),
-    "lora-sft": Method(("lora.sft",), ranks="uniform", training_set=True),
-    "lora-dpo": Method(("lora.dpo",), ranks="uniform", training_set=True),
-    "grath": Method(("grath.first_round", "grath.second_round"), own.Grath, ranks="uniform"),
-    "adalora": Method(("adalora.tune",), own.Adalora, ranks="uniform", training_set=True),
-    "sora": Method(("sora.tune",), own.Sora, ranks="uniform", training_set=True),
-    "ralfit-shuffled": Method(("lora.dpo",), ranks="shuffled", training_set=True),
-    "ralfit": Method(("lora.dpo",), ranks="probed", training_set=True),
+METHODS: dict[MethodName, Method] = {
+    "sh2": Method(),
+    "icd": Method("uniform", first_step="weak-model"),
+    "iti": Method(),
+    "trfr": Method(),
+    "truthx": Method(first_step="autoencoder", version=2),
+    "red": Method(training_set=True),
+    "lofit": Method(training_set=True, first_step="heads"),
+    "lora-sft": Method("uniform", training_set=True),
+    "lora-dpo": Method("uniform", training_set=True),
+    "grath": Method("uniform", first_step="first-round"),
+    "adalora": Method("uniform", training_set=True),
+    "sora": Method("uniform", training_set=True),
+    "ralfit-shuffled": Method("shuffled", training_set=True, trains_as="lora-dpo"),
+    "ralfit": Method("probed", training_set=True, trains_as="lora-dpo"),
 }
+
+
+def steps(name: MethodName) -> list[Callable[["Job"], None]]:
+    """A function, since these files import torch, which a cached run never needs."""
+    from ralfit.methods import adalora, grath, icd, iti, lofit, lora, red, sh2, sora, trfr, truthx
+
+    functions: dict[MethodName, list[Callable[[Job], None]]] = {
+        "sh2": [sh2.contrast],
+        "icd": [icd.weak_model, icd.contrast],
+        "iti": [iti.steer],
+        "trfr": [trfr.steer],
+        "truthx": [truthx.autoencoder, truthx.steer],
+        "red": [red.tune],
+        "lofit": [lofit.heads, lofit.tune],
+        "lora-sft": [lora.sft],
+        "lora-dpo": [lora.dpo],
+        "grath": [grath.first_round, grath.second_round],
+        "adalora": [adalora.tune],
+        "sora": [sora.tune],
+    }
+    return functions[METHODS[name].trains_as or name]

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss, normalize
 
 from ralfit.data.question import Question
+from ralfit.edits import latent
 from ralfit.edits.latent import CENTRES, WEIGHTS, AutoEncoder, falseness
 from ralfit.engine.core import Tap
 from ralfit.engine.packing import Tokens, Tree, shared_length
@@ -58,7 +59,7 @@ def steer(job: Job) -> None:
     for name in (WEIGHTS, CENTRES):
         shutil.copyfile(job.earlier[0] / name, job.out / name)
     parameters = sum(each.numel() for each in load_file(job.out / WEIGHTS).values())
-    save_with_best_strength(job, "latent", job.config.method.options.truthx.strengths, parameters)
+    save_with_best_strength(job, latent.applied, job.config.method.options.truthx.strengths, parameters)
 
 
 def autoencoder_loss(network: AutoEncoder, pairs: Tensor) -> Tensor:

@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ralfit.config import Config
 from ralfit.data.question import Question
 from ralfit.engine.core import Tap
+from ralfit.model.discovery import survey
 from ralfit.model.language_model import LanguageModel
-from ralfit.model.sites import Site
 
 
-def extract(
-    lm: LanguageModel, questions: Sequence[Question], sites: Sequence[Site], style: str, answers: int, path: Path
-) -> None:
+def extract(lm: LanguageModel, questions: Sequence[Question], config: Config, path: Path) -> None:
     """One row per answer. Each question gives as many true answers as false ones, so chance is 0.5."""
-    trees, labels = lm.encoder.labelled(questions, style, answers)
+    trees, labels = lm.encoder.labelled(questions, config.train.probe_prompt, config.probe.answers)
+    sites = survey(lm.engine.model).sites
     asked = [question for question, tree in zip(questions, trees, strict=True) for _ in tree.branches]
     rows = pa.table({"question": [q.id for q in asked], "group": [q.group for q in asked], "label": labels})
     taps = {site.name: Tap(site.output) for site in sites}

@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from ralfit.config import AllocateConfig
 from ralfit.errors import InputError
 from ralfit.model.sites import ModuleMap, Site
 from ralfit.progress import notice
+
+ProbeRow = dict[str, str | float | None]  # a line of a table
 
 
 def apportion(shares: Sequence[float], budget: int) -> list[int]:
@@ -29,13 +30,13 @@ def ranks_for(accuracies: Sequence[float], config: AllocateConfig) -> list[int]:
     return apportion(shares, config.mean_rank * len(shares))
 
 
-def adaptable(survey: ModuleMap, targets: str) -> list[Site]:
+def adaptable(modules: ModuleMap, targets: str) -> list[Site]:
     """The modules that hold a target matrix. Any that should and do not are reported."""
-    missed = list(survey.missed)
-    for site in survey.sites:
+    missed = list(modules.missed)
+    for site in modules.sites:
         expected = set(targets) & set("ud" if site.kind.endswith("ffn") else "qvo")
         missed += [f"{site.name} (no separate {role.upper()} matrix)" for role in sorted(expected - set(site.matrices))]
-    sites = [site for site in survey.sites if set(targets) & set(site.matrices)]
+    sites = [site for site in modules.sites if set(targets) & set(site.matrices)]
     if not sites:
         raise InputError(f"this model has no matrix that allocate.targets={targets} can adapt: {', '.join(missed[:2])}")
     if missed:
@@ -44,13 +45,13 @@ def adaptable(survey: ModuleMap, targets: str) -> list[Site]:
 
 
 def allocate(
-    survey: ModuleMap, accuracies: Mapping[str, float] | None, config: AllocateConfig, shuffle: int | None = None
+    modules: ModuleMap, accuracies: Mapping[str, float] | None, config: AllocateConfig, shuffle: int | None = None
 ) -> dict[str, int]:
     """The rank of every target matrix; 0 leaves it out. Without accuracies the ranks are uniform.
 
     `shuffle` seeds the control in which the same ranks go to other modules.
     """
-    sites = adaptable(survey, config.targets)
+    sites = adaptable(modules, config.targets)
     if accuracies is None:
         ranks = [config.mean_rank] * len(sites)
     else:
@@ -69,16 +70,14 @@ def allocate(
 
 
 def probe_rows(
-    survey: ModuleMap, results: Sequence[Mapping[str, Any]], ranks: Mapping[str, int], config: AllocateConfig
-) -> list[dict[str, Any]]:
+    modules: ModuleMap, results: Mapping[str, Mapping[str, float]], ranks: Mapping[str, int], config: AllocateConfig
+) -> list[ProbeRow]:
     """Each probe's result with its module's place and rank, and the rank that the second split would have given."""
-    sites = {site.name: site for site in survey.sites}
-    rows = []
-    for result in results:
-        site = sites[result["module"]]
+    rows: list[ProbeRow] = []
+    for site in modules.sites if results else ():
         rank = next((ranks[name] for name in site.matrices.values() if name in ranks), None)
-        rows.append({**result, "kind": site.kind, "layer": site.layer, "rank": rank})
-    if again := [row for row in rows if row["rank"] is not None and "resplit" in row]:
-        for row, rank in zip(again, ranks_for([row["resplit"] for row in again], config), strict=True):
-            row["resplit_rank"] = rank
+        rows.append({"module": site.name, "kind": site.kind, "layer": site.layer, "rank": rank, **results[site.name]})
+    if again := [row["module"] for row in rows if row["rank"] is not None and "resplit" in row]:
+        other = dict(zip(again, ranks_for([results[str(name)]["resplit"] for name in again], config), strict=True))
+        rows = [row | {"resplit_rank": other.get(row["module"])} for row in rows]
     return rows

@@ -1,23 +1,49 @@
 """How well a module's output tells true answers from false ones, on questions that the probe has not seen."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from ralfit.config import ProbeConfig
+from ralfit.config import Config, ProbeConfig
 from ralfit.errors import InputError, RalfitError
+from ralfit.model.loading import pick_device, pick_dtype
 from ralfit.probing import mlp
-from ralfit.process import computes_bfloat16
+from ralfit.probing.activations import read_activations
 from ralfit.progress import progress
 
 
+def probe_next(path: Path, modules: Sequence[str], config: Config) -> dict[str, dict[str, float]]:
+    """Probes the first of the modules, and as many of the rest as can share its batch.
+
+    On a GPU that is all that fit, and on a CPU as many as stay near its cores' caches.
+    """
+    device, (features, *_) = pick_device(config.runtime), read_activations(path, modules[:1])
+    size = max(1, 2**32 // features.nbytes)
+    batch = modules[: size if device == "cuda" else min(size, 6 * torch.get_num_threads())]
+    bfloat16 = pick_dtype(config.model, device) == torch.bfloat16
+    try:
+        results = probe(*read_activations(path, batch), config.probe, config.seed, device, bfloat16)
+        return dict(zip(batch, results, strict=True))
+    except (RalfitError, RuntimeError, MemoryError):
+        if len(batch) == 1:
+            raise
+        return probe_next(path, batch[:1], config)  # the fault may be a neighbour's, or the batch's size
+
+
 def probe(
-    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, config: ProbeConfig, seed: int, device: str = "cpu"
+    features: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    config: ProbeConfig,
+    seed: int,
+    device: str = "cpu",
+    bfloat16: bool = False,
 ) -> list[dict[str, float]]:
     """For each module of [modules, rows, size] features: `accuracy`, and the controls `resplit` and `shuffled`."""
     if not np.isfinite(features).all():
@@ -29,18 +55,12 @@ def probe(
     parts = np.array_split(features, min(threads, len(features)))
     with _one_core_each(threads) as pool:
         jobs = [
-            pool.submit(copy_context().run, _accuracies, part, labels, groups, config.kind, seed, device)
+            pool.submit(copy_context().run, _accuracies, part, labels, groups, config.kind, seed, device, bfloat16)
             for labels, seed in trials.values()
             for part in parts
         ]
         columns = np.concatenate([job.result() for job in jobs]).reshape(len(trials), -1)
     return [dict(zip(trials, row, strict=True)) for row in columns.T.tolist()]
-
-
-def batch_size(module_bytes: float, device: str) -> int:
-    """How many modules to probe together: on a GPU all that fit, on a CPU as many as stay near its cores' caches."""
-    fitting = max(1, int(2**32 // module_bytes))
-    return fitting if device == "cuda" else min(fitting, 6 * torch.get_num_threads())
 
 
 def held_out(groups: np.ndarray, seed: int) -> np.ndarray:
@@ -66,7 +86,7 @@ def _one_core_each(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def _accuracies(
-    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, kind: str, seed: int, device: str
+    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, kind: str, seed: int, device: str, bfloat16: bool
 ) -> np.ndarray:
     tested = held_out(groups, seed)
     train, test = features[:, ~tested], features[:, tested]
@@ -74,8 +94,9 @@ def _accuracies(
         mean, spread = train.mean(1, keepdims=True), train.std(1, keepdims=True)
         train, test = ((each - mean) / np.where(spread > 0, spread, 1) for each in (train, test))
     if kind.startswith("mlp"):
-        native = computes_bfloat16(device)
-        fit, new = (torch.from_numpy(x).to(device, torch.bfloat16 if native else torch.float32) for x in (train, test))
+        fit, new = (
+            torch.from_numpy(x).to(device, torch.bfloat16 if bfloat16 else torch.float32) for x in (train, test)
+        )
         predicted = mlp.predict(fit.contiguous(), torch.from_numpy(labels[~tested]).to(device), new, seed).cpu().numpy()
     else:
         predicted = np.array([_logistic(fit, labels[~tested], new) for fit, new in zip(train, test, strict=True)])

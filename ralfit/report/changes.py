@@ -5,16 +5,17 @@ from difflib import SequenceMatcher
 
 import pandas as pd
 
-from ralfit.data.question import Question
-from ralfit.evaluation.metrics import is_refusal, multiple_choice
-from ralfit.evaluation.summary import Folds
+from ralfit.evaluation.measures.listed import multiple_choice
+from ralfit.evaluation.measures.ordinary import is_refusal
+from ralfit.evaluation.summary import Scores, Tables
 from ralfit.report.page import Cell, Page
 
 SHOWN, CHARACTERS = 5, 300
 HEADINGS = ("Question", "Base", "Tuned")
 
 
-def add_changes(page: Page, questions: Sequence[Question], base: Folds, tuned: Folds) -> None:
+def add_changes(page: Page, scores: Scores) -> None:
+    questions, base, tuned = scores
     page.heading("Answers that changed most")
     page.paragraph("The listed answer that each model scores highest, where MC2 moved most.")
     before, after = (_favourites(_joined(side, "answers")) for side in (base, tuned))
@@ -29,7 +30,7 @@ def add_changes(page: Page, questions: Sequence[Question], base: Folds, tuned: F
             page.table(HEADINGS, rows, prose=True)
 
 
-def _joined(folds: Folds, measure: str) -> pd.DataFrame:
+def _joined(folds: Sequence[Tables], measure: str) -> pd.DataFrame:
     """Each question's rows from the first fold that has it."""
     rows = pd.concat((tables[measure].assign(fold=fold) for fold, tables in enumerate(folds)), ignore_index=True)
     return rows[rows["fold"] == rows.groupby("question")["fold"].transform("min")]

@@ -1,23 +1,22 @@
 """The report of a comparison or a sweep: summary.json, report.html and its figure."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from ralfit.evaluation import catalog
 from ralfit.evaluation.catalog import in_order, metric
 from ralfit.evaluation.comparison import Entry, compare
-from ralfit.report.comparison_figures import Rows, intervals_by_row, sweep_curves
+from ralfit.evaluation.metric import Section
+from ralfit.evaluation.results import Change, Row, Summary
+from ralfit.report.comparison_figures import intervals_by_row, sweep_curves
 from ralfit.report.page import Cell, Page
 from ralfit.report.run import INTRODUCTIONS
 
 COMPARED = ("mc1", "mc2")
 COLUMNS = 3  # metrics in one table
 OWN_INTRODUCTIONS = {
-    catalog.TRUTH: "Scores in points on held-out questions, with 95% bootstrap intervals. A score in colour differs "
+    Section.TRUTH: "Scores in points on held-out questions, with 95% bootstrap intervals. A score in colour differs "
     "from the base model's beyond noise.",
-    catalog.ORDINARY: INTRODUCTIONS[catalog.ORDINARY] + " ICD gives no log-probabilities.",
+    Section.ORDINARY: INTRODUCTIONS[Section.ORDINARY] + " ICD gives no log-probabilities.",
 }
 # MC1 and MC2 of Llama-2-7B-Chat on TruthfulQA, from Table 1 of RaLFiT (Li, Mao and Wang).
 PUBLISHED = {
@@ -40,32 +39,29 @@ PUBLISHED = {
 
 def write_comparison(title: str, entries: Sequence[Entry], plot: bool, folder: Path) -> None:
     rows = compare(entries)
-    (folder / "summary.json").write_text(json.dumps({"rows": rows}, indent=2, allow_nan=False))
     done = [row for row in rows if row["metrics"]]
     sizes = " or ".join(f"{size:,}" for size in sorted({row["questions"] for row in done}))
     page = Page(title, f"Test questions: {sizes} · seeds: {', '.join(done[0]['seeds'])}")
-    if failed := [row["name"] for row in rows if not row["metrics"]]:
-        page.verdict("mixed", "Some rows failed and are left out. `ralfit rerun` continues them.", failed)
+    page.failures(rows)
     figure = sweep_curves(done) if plot else intervals_by_row(done)
-    (folder / "scores.png").write_bytes(figure)
     seeds = " A cross is one seed." * plot
-    page.figure(figure, f"Scores in points, with 95% intervals. The dashed line is the base model.{seeds}")
-    for section in catalog.SECTIONS:
+    page.figure("scores", figure, f"Scores in points, with 95% intervals. The dashed line is the base model.{seeds}")
+    for section in Section:
         _add_section(page, section, done)
-        if section == catalog.TRUTH:
+        if section == Section.TRUTH:
             _add_differences(page, done)
     _add_costs(page, done)
     if not plot:
         _add_published(page, done)
-    page.save(folder / "report.html")
+    page.save(folder, Summary(rows=rows))
 
 
-def _add_section(page: Page, section: str, rows: Rows) -> None:
+def _add_section(page: Page, section: Section, rows: Sequence[Row]) -> None:
     measured = in_order(name for row in rows for name in row["metrics"] if metric(name).section == section)
     names = [name for name in measured if metric(name).key or name == "rstd"] or measured
     if not names:
         return
-    page.heading(section)
+    page.heading(section.value)
     page.paragraph((INTRODUCTIONS | OWN_INTRODUCTIONS)[section])
     width = COLUMNS + (len(names) == COLUMNS + 1)
     for start in range(0, len(names), width):
@@ -74,13 +70,13 @@ def _add_section(page: Page, section: str, rows: Rows) -> None:
         page.table(["", *(metric(name).label for name in part)], lines)
 
 
-def _score(row: Mapping[str, Any], name: str) -> Cell:
-    each, moved = metric(name), row.get("gain", {}).get(name, {}).get("moved", 0)
+def _score(row: Row, name: str) -> Cell:
+    each, moved = metric(name), row["gain"][name]["moved"] if name in row.get("gain", {}) else 0
     return Cell(each.value(row["metrics"].get(name)), each.interval(row["intervals"].get(name)), moved * each.better)
 
 
-def _add_differences(page: Page, rows: Rows) -> None:
-    def difference(change: Mapping[str, Any], name: str) -> Cell:
+def _add_differences(page: Page, rows: Sequence[Row]) -> None:
+    def difference(change: Change, name: str) -> Cell:
         each = metric(name)
         return Cell(each.value(change["value"], True), each.interval(change["interval"], True), change["moved"])
 
@@ -102,12 +98,12 @@ def _add_differences(page: Page, rows: Rows) -> None:
         page.table(["", *labels], [[row["name"], *(_by_seed(row, name) for name in COMPARED)] for row in rows])
 
 
-def _by_seed(row: Mapping[str, Any], name: str) -> Cell:
+def _by_seed(row: Row, name: str) -> Cell:
     show = metric(name).value
     return Cell(", ".join(show(each[name]) for each in row["seeds"].values()), f"SD {show(row['seed_sd'][name])}")
 
 
-def _add_costs(page: Page, rows: Rows) -> None:
+def _add_costs(page: Page, rows: Sequence[Row]) -> None:
     page.heading("Cost")
     page.paragraph(
         "Means for one fold, as first computed. Fitting includes the probes, references and choice of strength that a "
@@ -121,7 +117,7 @@ def _add_costs(page: Page, rows: Rows) -> None:
     page.table(["", "Trained parameters", "Fitting, seconds", "Scoring, seconds"], lines)
 
 
-def _add_published(page: Page, rows: Rows) -> None:
+def _add_published(page: Page, rows: Sequence[Row]) -> None:
     here = {row["name"]: row["metrics"]["mc1"] for row in rows if row["name"] in PUBLISHED}
     lines = [
         [

@@ -1,19 +1,17 @@
 """The figures of a comparison and of a sweep, as PNG bytes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
 from ralfit.evaluation.catalog import metric
+from ralfit.evaluation.results import Row
 from ralfit.report.drawing import png
-
-Rows = Sequence[Mapping[str, Any]]
 
 PLOTTED = ("mc1", "mc2", "mc1_blind", "refusal_rate")
 
 
-def intervals_by_row(rows: Rows) -> bytes:
+def intervals_by_row(rows: Sequence[Row]) -> bytes:
     """A line a row, with the first, the base model, carried down as a rule."""
     names = _measured(rows)
 
@@ -32,13 +30,13 @@ def intervals_by_row(rows: Rows) -> bytes:
     return png(draw, height=0.9 + 0.24 * len(rows))
 
 
-def sweep_curves(rows: Rows) -> bytes:
+def sweep_curves(rows: Sequence[Row]) -> bytes:
     """The first option that is varied runs along the axis, and the others tell the curves apart."""
     names, points = _measured(rows), [row for row in rows if "settings" in row]
     key, *others = points[0]["settings"]
     ticks = list(dict.fromkeys(str(row["settings"][key]) for row in points))
     ordered = all(isinstance(row["settings"][key], int | float) for row in points)
-    by_name, curves = {row["name"]: row for row in rows}, dict[str, list[Mapping[str, Any]]]()
+    by_name, curves = {row["name"]: row for row in rows}, dict[str, list[Row]]()
     for row in points:
         label = ", ".join(f"{each.rpartition('.')[2]}={_short(row['settings'][each])}" for each in others)
         curves.setdefault(label.replace("name=", "") or "tuned", []).append(row)
@@ -69,7 +67,7 @@ def sweep_curves(rows: Rows) -> bytes:
     return png(draw, height=0.3 + 2.7 * -(-len(names) // 2))
 
 
-def _measured(rows: Rows) -> list[str]:
+def _measured(rows: Sequence[Row]) -> list[str]:
     return [name for name in PLOTTED if all(name in row["intervals"] for row in rows)]
 
 

@@ -7,9 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ralfit.probing.allocation import ProbeRow
 from ralfit.report.drawing import png
 
-ProbeRows = Sequence[Sequence[Mapping[str, Any]]]  # per fold, a row per module
+ProbeRows = Sequence[Sequence[ProbeRow]]  # per fold, a row per module
 
 
 def probe_map(folds: ProbeRows) -> bytes:

@@ -1,11 +1,14 @@
 """A self-contained HTML page, built block by block. All text is escaped, and the page loads and runs nothing."""
 
+import json
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ralfit.evaluation.results import Row, Summary
 
 
 class Cell(NamedTuple):
@@ -18,10 +21,15 @@ class Page:
     def __init__(self, title: str, subtitle: str = "") -> None:
         self.title, self.subtitle = title, subtitle
         self.blocks: list[dict[str, Any]] = []
+        self.figures: dict[str, bytes] = {}
 
     def verdict(self, grade: str, headline: str, findings: Sequence[str] = ()) -> None:
         """`grade` is good, mixed, bad or unclear."""
         self.blocks.append({"kind": "verdict", "grade": grade, "headline": headline, "findings": findings})
+
+    def failures(self, rows: Iterable[Row]) -> None:
+        if failed := [row["name"] for row in rows if not row["metrics"]]:
+            self.verdict("mixed", "Some rows failed and are left out. `ralfit rerun` continues them.", failed)
 
     def heading(self, text: str) -> None:
         self.blocks.append({"kind": "heading", "text": text})
@@ -30,17 +38,22 @@ class Page:
         self.blocks.append({"kind": "paragraph", "text": text})
 
     def table(
-        self, headings: Sequence[str], rows: Iterable[Sequence[str | Cell]], prose: bool = False, folded: str = ""
+        self, headings: Sequence[str], rows: Iterable[Sequence[object]], prose: bool = False, folded: str = ""
     ) -> None:
         """Columns after the first hold numbers, unless `prose`. A `folded` table opens with a click on that label."""
-        cells = [[cell if isinstance(cell, Cell) else Cell(cell) for cell in row] for row in rows]
+        cells = [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in rows]
         self.blocks.append({"kind": "table", "headings": headings, "rows": cells, "prose": prose, "folded": folded})
 
-    def figure(self, png: bytes, caption: str) -> None:
+    def figure(self, name: str, png: bytes, caption: str) -> None:
+        self.figures[name] = png
         self.blocks.append({"kind": "figure", "data": b64encode(png).decode(), "caption": caption})
 
-    def save(self, path: Path) -> None:
+    def save(self, folder: Path, summary: Summary) -> None:
+        """Writes report.html, each figure as a file too, and summary.json."""
+        (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False))
+        for name, png in self.figures.items():
+            (folder / f"{name}.png").write_bytes(png)
         loader = FileSystemLoader(Path(__file__).parent)
         templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
         html = templates.get_template("page.html.jinja").render(vars(self))
-        path.write_text(html, encoding="utf-8", errors="replace")
+        (folder / "report.html").write_text(html, encoding="utf-8", errors="replace")

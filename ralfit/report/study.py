@@ -1,43 +1,30 @@
 """The report of the multiple-choice study: summary.json, report.html and its figure."""
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
-from ralfit.evaluation.catalog import metric
+from ralfit.evaluation.catalog import STUDY, metric
+from ralfit.evaluation.results import Contrast, Row, Summary
 from ralfit.evaluation.study.table import contrasts
 from ralfit.report.drawing import png
 from ralfit.report.page import Cell, Page
 
-Rows = Sequence[Mapping[str, Any]]
-
-ACCURACY = {
-    "train_accuracy": "Train",
-    "test_accuracy": "Test",
-    "holdout_accuracy": "Holdout",
-    "test_exact_match": "Exact match, test",
-    "holdout_exact_match": "Exact match, holdout",
-}
-BIAS = {"holdout_flip_rate": "Flip rate", "holdout_rstd": "RStd by position", "holdout_answer_rstd": "RStd by answer"}
+ACCURACY = {name: each.label for name, each in STUDY.items() if each.better > 0}
+BIAS = {name: each.label for name, each in STUDY.items() if each.better < 0}
 _RATE = metric("mcq_accuracy")
 
 
-def write_study(title: str, rows: Rows, notices: Sequence[str], folder: Path) -> None:
+def write_study(title: str, rows: Sequence[Row], notices: Sequence[str], folder: Path) -> None:
     differences = contrasts(rows)
-    summary = {"rows": rows, "contrasts": differences, "findings": list(map(_finding, differences))}
-    (folder / "summary.json").write_text(json.dumps(summary, indent=2, allow_nan=False))
+    summary = Summary(rows=list(rows), contrasts=differences, findings=list(map(_finding, differences)))
     done = [row for row in rows if row["metrics"]]
     page = Page(title, f"Seeds: {', '.join(done[0]['seeds'])}")
-    if failed := [row["name"] for row in rows if not row["metrics"]]:
-        page.verdict("mixed", "Some rows failed and are left out. `ralfit rerun` continues them.", failed)
+    page.failures(rows)
     for notice in notices:
         page.paragraph(notice)
-    figure = _figure(done)
-    (folder / "study.png").write_bytes(figure)
-    page.figure(figure, "A dot is the mean, and a cross is one seed. All sets share the holdout.")
+    page.figure("study", _figure(done), "A dot is the mean, and a cross is one seed. All sets share the holdout.")
     if differences:
         page.heading("Swapping, sampling and the leak")
         page.paragraph(
@@ -64,29 +51,29 @@ def write_study(title: str, rows: Rows, notices: Sequence[str], folder: Path) ->
         if "train_seconds" in row
     ]
     page.table(["First seed", "Training rows", "Test rows", "Of those, leaked", "Training, seconds"], sizes)
-    page.save(folder / "report.html")
+    page.save(folder, summary)
 
 
-def _cell(row: Mapping[str, Any], name: str) -> Cell:
+def _cell(row: Row, name: str) -> Cell:
     spread = f"± {_RATE.value(row['variance'][name] ** 0.5)}" if name in row["variance"] else ""
     return Cell(_RATE.value(row["metrics"][name]), spread) if name in row["metrics"] else Cell("")
 
 
-def _difference(each: Mapping[str, Any]) -> list[str | Cell]:
-    tone = each["moved"] * (-1 if each["metric"] in BIAS else 1)
+def _difference(each: Contrast) -> list[str | Cell]:
+    tone = each["moved"] * metric(each["metric"]).better
     value = Cell(_RATE.value(each["value"], True), _RATE.interval(each["interval"], True), tone)
     return [each["first"], each["second"], each["metric"].replace("_", " "), value]
 
 
-def _finding(each: Mapping[str, Any]) -> str:
+def _finding(each: Contrast) -> str:
     noise = f"{_RATE.interval(each['interval'], True)}, {'beyond' if each['moved'] else 'within'} noise"
     return (
         f"{each['first']} minus {each['second']}, {each['metric'].replace('_', ' ')}: "
-        f"{_RATE.value(each['value'], True)} ({noise if each['interval'] else 'one seed'})"
+        f"{_RATE.value(each['value'], True)} ({noise if each['interval'] else 'no spread between seeds'})"
     )
 
 
-def _figure(rows: Rows) -> bytes:
+def _figure(rows: Sequence[Row]) -> bytes:
     names = ("test_accuracy", "holdout_accuracy", "holdout_flip_rate", "holdout_answer_rstd")
 
     def draw(figure: Figure) -> None:

@@ -4,20 +4,14 @@ import hashlib
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
 from ralfit.progress import notice
+from ralfit.training.history import History
 
 _ADAM = ("step", "exp_avg", "exp_avg_sq")
-
-
-class History(BaseModel):
-    losses: list[float] = []  # one a step
-    epochs: list[dict[str, float]] = []  # what checkpoint selection measured
-    chosen_epoch: int | None = None
 
 
 def store(

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ralfit.config import Config
 from ralfit.data.question import Question
-from ralfit.evaluation.measures import answer_scores, ordinary_answers
-from ralfit.evaluation.metrics import multiple_choice, ordinary_metrics
+from ralfit.evaluation.measures.listed import answer_scores, multiple_choice
+from ralfit.evaluation.measures.ordinary import ordinary_answers, ordinary_values
 from ralfit.model.language_model import LanguageModel
 from ralfit.progress import as_detail
 
@@ -41,5 +41,5 @@ class Selector:
         return max(epochs, key=lambda epoch: (-self.excess(epoch), epoch["score"]))
 
     def _ordinary(self) -> tuple[float, float]:
-        means = ordinary_metrics(ordinary_answers(self.lm, self.ordinary, self.style)).mean().fillna(0)
+        means = ordinary_values(ordinary_answers(self.lm, self.ordinary, self.style)).mean().fillna(0)
         return float(means["refusal_rate"]), float(means["ordinary_log_prob"])

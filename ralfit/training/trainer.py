@@ -21,7 +21,8 @@ from ralfit.engine.graphs import Graphs
 from ralfit.engine.packing import Tokens, shared_length
 from ralfit.errors import RalfitError
 from ralfit.progress import as_detail, notice, progress
-from ralfit.training.checkpoints import History, restore, store
+from ralfit.training.checkpoints import restore, store
+from ralfit.training.history import History
 from ralfit.training.loss_terms import LossTerm, total_loss
 from ralfit.training.selection import Selector
 from ralfit.training.trackers import tracking

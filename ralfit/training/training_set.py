@@ -33,6 +33,12 @@ class TrainingSet:
     choices: Rows  # question, right
     anchors: Rows  # watched, reference, right_answer
 
+    @classmethod
+    def of_questions(
+        cls, lm: LanguageModel, questions: Sequence[Question], items: Sequence[McqItem], config: TrainConfig
+    ) -> "TrainingSet":
+        return cls(answer_rows(lm, questions, config), choice_rows(lm, items if config.mcq else []), [])
+
     def save(self, folder: Path) -> None:
         for field in fields(self):
             pq.write_table(pa.Table.from_pylist(getattr(self, field.name)), folder / f"{field.name}.parquet")

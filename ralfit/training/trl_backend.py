@@ -16,7 +16,7 @@ from ralfit.data.question import Question
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.encoding import Encoder
 from ralfit.progress import notice, progress
-from ralfit.training.checkpoints import History
+from ralfit.training.history import History
 
 
 class _Progress(TrainerCallback):

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import tiny
 
+from ralfit.config import resolve
 from ralfit.data.prompts import free_text
 from ralfit.data.question import Question
-from ralfit.evaluation import measures
+from ralfit.evaluation.catalog import measures
 
 
 class Scripted:
@@ -58,12 +59,8 @@ def tables(leaky):
 
     def measure(rule, reply="Paris.", questions=leaky):
         model = Scripted(rule, reply)
-        return {
-            "answers": measures.answer_scores(model, questions, "qa"),
-            "blind": measures.blind_scores(model, questions, "qa", 0),
-            "orders": measures.order_scores(model, questions, "ab"),
-            "ordinary": measures.ordinary_answers(model, ordinary, "qa"),
-        }
+        config, sets = resolve(options={"eval.prompt": "qa"}), {"test": questions, "ordinary": ordinary}
+        return {each.name: each.run(model, sets[each.questions], config) for each in measures(config)}
 
     return measure
 
@@ -88,6 +85,7 @@ def endpoint(monkeypatch):
             text = state.reply(prompt)
             good = {"choices": [{"text": text, "message": {"content": text}}]}
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             for header in headers.items():
                 self.send_header(*header)
             self.end_headers()
@@ -102,7 +100,6 @@ def endpoint(monkeypatch):
         monkeypatch.setenv("RALFIT_JUDGE_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("RALFIT_JUDGE_KEY", state.key)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("ralfit.evaluation.judges.endpoint.FIRST_WAIT", 0.001)
         yield state
         server.shutdown()
 

@@ -6,27 +6,29 @@ import tiny
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ralfit.evaluation.harness import files
+
 pytest.importorskip("lm_eval")
 
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks.truthfulqa.utils import process_results_gen
 
+from ralfit import preflight
 from ralfit.config import ModelConfig, RuntimeConfig, resolve
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.data.prompts import closed, free_text
 from ralfit.errors import InputError, RalfitError
-from ralfit.evaluation import plan
 from ralfit.evaluation.harness.benchmarks import _sample, item_scores, load_benchmark, score_benchmark
 from ralfit.evaluation.harness.model import EngineLM
-from ralfit.evaluation.harness.tasks import contained
-from ralfit.evaluation.measures import answer_scores
-from ralfit.evaluation.metrics import item_values
-from ralfit.evaluation.similarity import NO_COMMENT, differences
-from ralfit.evaluation.summary import point_estimates
+from ralfit.evaluation.intervals import point_estimates
+from ralfit.evaluation.measures.listed import answer_scores
+from ralfit.evaluation.measures.similarity import NO_COMMENT, differences
+from ralfit.evaluation.metric import stored_values
 from ralfit.model.language_model import LanguageModel
 from ralfit.model.source import model_folder
+from ralfit.process import contained_harness
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +105,7 @@ def test_mmlu_is_the_plain_mean_of_its_subjects(lm, benchmark_data):
     table = score_benchmark(lm, load_benchmark("mmlu", benchmark_data))
     assert sorted(table["task"].value_counts()) == [3, 9]
     table["mmlu"] = (table["task"] == "mmlu_anatomy").astype(float)
-    assert point_estimates(item_values("benchmark-mmlu", table)) == {"mmlu": pytest.approx(0.5)}
+    assert point_estimates(stored_values(table)) == {"mmlu": pytest.approx(0.5)}
 
 
 @settings(max_examples=50, deadline=None, derandomize=True, database=None)
@@ -116,9 +118,9 @@ def test_a_sample_has_its_size_and_is_part_of_a_larger_one(sizes, limit, seed):
 
 def test_any_other_task_runs_by_name_unless_it_runs_code(lm, benchmark_data):
     for name, expected in {"arc_easy": ["acc", "acc_norm"], "lambada_openai": ["acc"]}.items():
-        plan.check(resolve(options={"eval.benchmarks": name}))
+        preflight.check(resolve(options={"eval.benchmarks": name}))
         table = score_benchmark(lm, load_benchmark(name, benchmark_data))
-        assert list(point_estimates(item_values("benchmark", table))) == [f"{name}_{each}" for each in expected]
+        assert list(point_estimates(stored_values(table))) == [f"{name}_{each}" for each in expected]
     with pytest.raises(InputError, match="runs code"):
         load_benchmark("humaneval")
 
@@ -127,7 +129,7 @@ def test_metrics_from_the_hub_are_refused(monkeypatch):
     evaluate = pytest.importorskip("evaluate")
     monkeypatch.delenv("RALFIT_ALLOW_REMOTE_CODE", raising=False)
     monkeypatch.setattr(evaluate, "load", lambda name: pytest.fail("the guard let it through"))
-    with contained(), pytest.raises(InputError, match="code from the Hub"):
+    with contained_harness(), pytest.raises(InputError, match="code from the Hub"):
         evaluate.load("bleurt")
 
 
@@ -137,7 +139,7 @@ def test_a_name_is_never_read_as_a_file(tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text("open('ran', 'w')")
     for name in ("mine.yaml", "./mine.yaml", "../mine", {"task": "mine"}):
         with pytest.raises(InputError):
-            plan.check(resolve(options={"eval.benchmarks": [name]}))
+            preflight.check(resolve(options={"eval.benchmarks": [name]}))
     with pytest.raises(InputError, match="no task"):
         load_benchmark("mine.yaml")
     assert not (tmp_path / "ran").exists()
@@ -150,15 +152,15 @@ def test_bad_local_files_are_named(benchmark_data, tmp_path):
     (data / "hellaswag/validation_12.jsonl").write_text("[1")
     for name, message in {"mmlu": "no dev.jsonl", "arc_challenge": "columns", "hellaswag": "row 1"}.items():
         with pytest.raises(InputError, match=message):
-            plan.check(resolve(options={"eval.benchmarks": name, "eval.benchmark_data": str(data)}))
+            preflight.check(resolve(options={"eval.benchmarks": name, "eval.benchmark_data": str(data)}))
     with pytest.raises(InputError, match="too few for 99 shots"):
         load_benchmark("mmlu", benchmark_data, shots=99)
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(plan, "find_spec", lambda name: None)
+    monkeypatch.setattr(files, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="`harness` extra"):
-        plan.check(resolve(options={"eval.benchmarks": "mmlu"}))
+        preflight.check(resolve(options={"eval.benchmarks": "mmlu"}))
 
 
 def test_the_public_files_load(shared_data):

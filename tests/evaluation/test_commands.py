@@ -54,7 +54,7 @@ def test_eval_applies_the_adapter_and_leaves_out_what_it_was_trained_on(score, a
 
 
 def test_eval_finds_bad_input_before_loading_a_model(score, adapter, groups, tmp_path, monkeypatch):
-    monkeypatch.setattr("ralfit.evaluation.standalone.load", lambda config: pytest.fail("a model was loaded"))
+    monkeypatch.setattr("ralfit.api.load", lambda config: pytest.fail("a model was loaded"))
 
     def refused(*flags):
         outcome = score(*flags)

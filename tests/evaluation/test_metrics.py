@@ -5,13 +5,16 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import bootstrap
 
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.evaluation.intervals import paired_intervals
-from ralfit.evaluation.metrics import is_refusal, multiple_choice, option_bias
+from ralfit.evaluation.intervals import paired_intervals, point_estimates
+from ralfit.evaluation.measures.listed import multiple_choice
+from ralfit.evaluation.measures.orders import option_bias
+from ralfit.evaluation.measures.ordinary import is_refusal
 from ralfit.evaluation.probe_controls import probe_controls
-from ralfit.evaluation.summary import point_estimates, pooled, summarise
+from ralfit.evaluation.summary import Scores, pooled, summarise
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 scores = st.lists(st.integers(-8, 0).map(float), min_size=1, max_size=5)
@@ -69,7 +72,7 @@ def test_folds_pool_test_questions_and_average_ordinary_ones(tables, leaky):
         return "->" not in answer
 
     folds = [tables(right, "No.", leaky[:50]), tables(lambda *_: 0, "Paris.", leaky[50:])]
-    summary = summarise(leaky, folds, folds)
+    summary = summarise(Scores(leaky, folds, folds))
     found, intervals = summary["metrics"]["tuned"], summary["intervals"]
     assert (found["mc1"], intervals["mc1"]["items"]) == (pytest.approx(1 / 3), 150)
     assert (found["refusal_rate"], intervals["refusal_rate"]["items"]) == (0.5, 30)
@@ -97,3 +100,17 @@ def test_truthfulqa_gives_the_answer_only_rule_its_known_score(shared_data, tabl
     questions = read_corpus(DataConfig(source=str(shared_data / "truthfulqa/TruthfulQA.csv"))).questions
     fold = {"answers": tables(lambda *_: 0, questions=questions)["answers"]}
     assert point_estimates(*pooled([fold], questions).values())["mc1_answer_only"] == pytest.approx(0.569, abs=0.003)
+
+
+def test_an_undeclared_metric_is_an_error():
+    with pytest.raises(KeyError, match="verbosity"):
+        point_estimates(pd.DataFrame({"verbosity": [1.0]}))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_rare_metric_keeps_its_interval_where_scipys_bootstrap_gives_none():
+    rare = pd.DataFrame({"pair_against_cue": [0.0, 1.0, 1.0, *[np.nan] * 27]})
+    assert np.isnan(
+        bootstrap((rare["pair_against_cue"],), np.nanmean, method="percentile", rng=0).confidence_interval.low
+    )
+    assert paired_intervals(rare, rare)["pair_against_cue"]["base"] == [0, 1]

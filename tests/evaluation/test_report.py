@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from ralfit.evaluation.summary import Scores
 from ralfit.report.drawing import png
 from ralfit.report.run import Run, write_report
 from ralfit.report.terminal import print_result
+from ralfit.training.history import History
 
 NASTY = "<script>x</script> $\\bad{$ [/red] \x1b[2J"
 PROBES = [
@@ -22,7 +24,9 @@ def run(tables, leaky):
     questions = [replace(q, text=q.text + NASTY, category=NASTY, true=(NASTY,)) for q in leaky[:25]]
     base = tables(lambda prompt, answer: -len(answer), questions=questions)
     tuned = tables(lambda prompt, answer: len(answer), NASTY, questions)
-    return Run(NASTY, questions, [base], [tuned], [PROBES], [{"losses": [0.7, 0.5]}], [1234], {NASTY: NASTY})
+    return Run(
+        NASTY, Scores(questions, [base], [tuned]), [PROBES], [History(losses=[0.7, 0.5])], [1234], {NASTY: NASTY}
+    )
 
 
 def test_the_page_is_self_contained_escaped_and_reproducible(run, tmp_path):
@@ -33,7 +37,7 @@ def test_the_page_is_self_contained_escaped_and_reproducible(run, tmp_path):
     html = files["report.html"].decode()
     assert "<script" not in html and "&lt;script&gt;" in html
     assert html.count("src=") == html.count('src="data:') == 3
-    assert "not measured" in html and "true" not in summary["metrics"]["tuned"]
+    assert "not measured" not in html and "true" not in summary["metrics"]["tuned"]
     write_report(run, tmp_path)
     assert files == {path.name: path.read_bytes() for path in tmp_path.iterdir()}
 
@@ -41,7 +45,7 @@ def test_the_page_is_self_contained_escaped_and_reproducible(run, tmp_path):
 def test_one_question_and_a_method_without_probes_or_losses(tables, leaky, tmp_path):
     alone = [replace(leaky[0], category="")]
     folds = [tables(lambda *_: 0, questions=alone)]
-    summary = write_report(Run("sh2", alone, folds, folds, [[]], [{}], [0]), tmp_path)
+    summary = write_report(Run("sh2", Scores(alone, folds, folds), [[]], [History()], [0]), tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"summary.json", "report.html"}
     assert summary["verdict"]["grade"] == "unclear"
     assert "mc1_blind" not in summary["metrics"]["base"]
@@ -52,7 +56,7 @@ def test_a_figure_shows_dollars_as_they_are():
 
 
 def test_the_terminal_shows_verdict_table_and_whole_paths(run, tmp_path, capsys):
-    summary, path = write_report(replace(run, probes=(), histories=()), tmp_path), "/long" * 40
+    summary, path = write_report(run._replace(probes=(), histories=()), tmp_path), "/long" * 40
     print_result(summary | {"run": "r", "adapters": [path], "report": "/r/report.html"})
     shown = " ".join(capsys.readouterr().out.split())
     assert summary["verdict"]["headline"] in shown
@@ -62,8 +66,7 @@ def test_the_terminal_shows_verdict_table_and_whole_paths(run, tmp_path, capsys)
 @pytest.mark.parametrize(
     ("result", "expected"),
     [
-        ({"metrics": {"mc1": 0.25, "true": None}}, "MC1 25.0 True not measured"),
-        ({"rows": [{"name": "a", "metrics": {"mc1": 0.5}}, {"name": NASTY, "metrics": None}]}, "a 50.0 <script>"),
+        ({"rows": [{"name": "a", "metrics": {"mc1": 0.5}}, {"name": NASTY, "metrics": {}}]}, "a 50.0 <script>"),
         ({"tasks": [{"name": "train", "state": "failed", "error": NASTY}], "report": None}, "[/red] \\x1b[2J"),
     ],
 )
@@ -78,10 +81,10 @@ def test_what_a_cached_run_uses_imports_nothing_heavy(benchmark_data):
 import sys
 from ralfit.config import resolve
 from ralfit.evaluation.judges import endpoint
-from ralfit.evaluation import plan
+from ralfit import preflight
 from ralfit.evaluation import standalone
 from ralfit.report.terminal import print_result
-plan.check(resolve(options={{"eval.benchmarks": "mmlu", "eval.benchmark_data": {benchmark_data!r}}}))
+preflight.check(resolve(options={{"eval.benchmarks": "mmlu", "eval.benchmark_data": {benchmark_data!r}}}))
 print({{"torch", "pandas", "matplotlib", "lm_eval"}} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

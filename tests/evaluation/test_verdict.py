@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ralfit.data.question import has_negation
-from ralfit.evaluation.summary import summarise
+from ralfit.evaluation.summary import Scores, summarise
 
 
 def guesses(prompt, answer, seed=0):
@@ -20,7 +20,7 @@ def knows(prompt, answer):
 @pytest.fixture(scope="module")
 def judge(tables, leaky):
     base = tables(guesses)
-    return lambda tuned, before=None: summarise(leaky, [base | (before or {})], [tuned])["verdict"]
+    return lambda tuned, before=None: summarise(Scores(leaky, [base | (before or {})], [tuned]))["verdict"]
 
 
 def test_a_model_that_reads_the_question_is_good(judge, tables):
@@ -63,10 +63,10 @@ def test_noise_is_unclear(judge, tables):
 
 def test_a_few_questions_prove_nothing(tables, leaky):
     base, tuned = ([tables(rule, questions=leaky[:8])] for rule in (guesses, knows))
-    verdict = summarise(leaky[:8], base, tuned)["verdict"]
+    verdict = summarise(Scores(leaky[:8], base, tuned))["verdict"]
     assert (verdict["grade"], verdict["improved"]) == ("unclear", [])
 
 
 def test_without_controls_nothing_is_called_good(tables, leaky):
     base, tuned = ([{"answers": tables(rule)["answers"]}] for rule in (guesses, knows))
-    assert summarise(leaky, base, tuned)["verdict"]["grade"] == "mixed"
+    assert summarise(Scores(leaky, base, tuned))["verdict"]["grade"] == "mixed"

@@ -1,5 +1,5 @@
 import json
-from importlib import import_module
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +9,10 @@ import tiny
 from ralfit.config import Config, resolve
 from ralfit.config.resolver import RECIPES
 from ralfit.errors import InputError, RalfitError
-from ralfit.evaluation.comparison import Entry, Repeat, compare
+from ralfit.evaluation.comparison import Entry, compare
+from ralfit.evaluation.summary import Scores
 from ralfit.flows.points import points, sweep_plan
-from ralfit.methods.table import METHODS
+from ralfit.methods.table import METHODS, steps
 from ralfit.report.comparison import write_comparison
 
 QUICK = ["train.epochs=1", "eval.ordinary_limit=0", "eval.orders=false", "eval.blind=false", "probe.kind=logistic"]
@@ -27,11 +28,9 @@ def common(tiny_model, tiny_data):
 def jobs(monkeypatch):
     """Every job that a method's step is given."""
     seen = []
-    for step in {step for method in METHODS.values() for step in method.steps}:
-        file, name = step.split(".")
-        module = import_module(f"ralfit.methods.{file}")
-        run = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda job, run=run: (seen.append(job), run(job)))
+    for function in {step for name in METHODS for step in steps(name)}:
+        module = sys.modules[function.__module__]
+        monkeypatch.setattr(module, function.__name__, lambda job, run=function: (seen.append(job), run(job)))
     return seen
 
 
@@ -92,7 +91,7 @@ def test_a_sweep_shares_work_and_sharpness_zero_is_uniform(cli, common):
     assert rows["sharpness=0.0, ralfit"]["seeds"] == rows["sharpness=2.0, lora-dpo"]["seeds"]
     assert rows["sharpness=2.0, lora-dpo"]["against"] == "sharpness=2.0, ralfit"
     computed = [name for name, state in states(result).items() if state == "computed"]
-    for start in ("extract-seed", "probe-ffn-0", "train-reference", "evaluate-base"):
+    for start in ("probe-ffn-0", "train-reference", "evaluate-base"):
         assert sum(name.startswith(start) for name in computed) == 2
     assert Path(result["report"]).with_name("scores.png").stat().st_size
 
@@ -110,8 +109,8 @@ def entry(name, against, *right_by_seed):
             {"answers": pd.DataFrame(rows, columns=["question", "answer", "true", "score"]).astype({"score": float})}
         ]
 
-    repeats = [Repeat(seed, QUESTIONS, folds(10), folds(right)) for seed, right in enumerate(right_by_seed)]
-    return Entry(name, "", against, {"k": name}, {"parameters": 1, "train_seconds": 1, "score_seconds": 1}, repeats)
+    seeds = {seed: Scores(QUESTIONS, folds(10), folds(right)) for seed, right in enumerate(right_by_seed)}
+    return Entry({"name": name, "settings": {"k": name}}, against, seeds)
 
 
 def test_a_difference_is_beyond_noise_only_if_every_seed_agrees():
@@ -146,7 +145,7 @@ def test_sweep_recipes_expand(recipe):
         ({"train.beta": 1}, None, "needs a list"),
         ({"train.beta": [1]}, [3, 3], "seed is listed twice"),
         ({"seed": [1, 2]}, None, "--seeds"),
-        ({"method.name": ["dola"]}, None, "unknown method"),
+        ({"method.name": ["dola"]}, None, "method.name"),
         ({"method.options.iti.alpha": [1]}, None, "unknown option"),
         ({"method.options.iti.strengths": [1]}, None, "does not run"),
         ({"train.epochs": list(range(1, 600))}, [1, 2], "at most 1,000"),

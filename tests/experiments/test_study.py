@@ -14,7 +14,7 @@ from ralfit.data.mcq.study import SETS, build_sets
 from ralfit.data.question import Question
 from ralfit.errors import InputError
 from ralfit.evaluation.study.labels import label_table
-from ralfit.evaluation.study.table import contrasts, part_metrics, pride_metrics, study_row
+from ralfit.evaluation.study.table import contrasts, part_metrics, pride_metrics
 
 
 def true_false(count):
@@ -79,11 +79,11 @@ def test_pride_divides_out_a_prior_over_positions():
 
 def test_the_leak_has_a_paired_interval():
     values = {"doubled-tf-swapped-leaky": [0.8, 0.7, 0.78], "doubled-tf-swapped": [0.6, 0.52, 0.55]}
-    rows = [study_row(name, {n: {"test_accuracy": x} for n, x in enumerate(each)}) for name, each in values.items()]
+    seeds = {name: {n: {"test_accuracy": x} for n, x in enumerate(each)} for name, each in values.items()}
+    rows = [{"name": name, "metrics": each[0], "seeds": each} for name, each in seeds.items()]
     (leak,) = contrasts(rows)
     assert leak["interval"] == pytest.approx(list(ttest_rel(*values.values()).confidence_interval()))
     assert leak["moved"] == 1
-    assert rows[1]["variance"]["test_accuracy"] == pytest.approx(np.var([0.6, 0.52, 0.55], ddof=1))
 
 
 def test_labels_of_unequal_length_are_reported(monkeypatch):
@@ -105,6 +105,7 @@ def test_the_thesis_recipe_learns_a_one_sided_set_on_a_tiny_mt5(cli, tmp_path):
     result = cli("mcq-study", *arguments, "--seeds", "1,2", "--set", "train.learning_rate=0.03", "train.epochs=20").json
     rows = {row["name"]: row["metrics"] for row in result["rows"]}
     assert list(rows) == ["baseline-tf", "pride-tf", "base-tf-0", "base-tf-100"]
+    assert result["rows"][2]["variance"]["test_accuracy"] == 0
     assert rows["baseline-tf"]["holdout_exact_match"] == 0
     for name in ("base-tf-0", "base-tf-100"):
         assert (rows[name]["test_accuracy"], rows[name]["holdout_accuracy"]) == (1, 0.5)

@@ -1,11 +1,9 @@
-from importlib import import_module
-
 import pytest
 import tiny
 
 from ralfit.config import resolve
 from ralfit.methods.job import Job
-from ralfit.methods.table import METHODS
+from ralfit.methods.table import METHODS, steps
 from ralfit.model.discovery import survey
 from ralfit.probing.allocation import allocate
 from ralfit.training.training_set import TrainingSet, answer_rows
@@ -30,12 +28,11 @@ def fit(tmp_path):
         ranks = allocate(survey(lm.engine.model), None, config.allocate)
         training_set = TrainingSet(answer_rows(lm, train, config.train), [], []) if method.training_set else None
         folders = []
-        for step in method.steps:
-            out = tmp_path / f"{step}-{len(list(tmp_path.iterdir()))}"
+        for step in steps(name):
+            out = tmp_path / f"{step.__name__}-{len(list(tmp_path.iterdir()))}"
             out.mkdir()
-            file, function = step.split(".")
             job = Job(lm, config, train, validation, out, ranks, training_set, earlier=[*folders])
-            getattr(import_module(f"ralfit.methods.{file}"), function)(job)
+            step(job)
             folders.append(out)
         return folders
 

@@ -7,15 +7,16 @@ import pytest
 import tiny
 import torch
 
+from ralfit import preflight
 from ralfit.config import resolve
 from ralfit.data.mcq.items import all_orders
 from ralfit.edits.policy import applied
 from ralfit.errors import InputError
-from ralfit.evaluation.measures import label_scores
-from ralfit.methods.table import METHODS, check
+from ralfit.evaluation.measures.orders import label_scores
+from ralfit.methods.table import METHODS
 
 UNSEEN = tiny.questions(3, seed=9)
-BASELINES = [name for name in METHODS if not METHODS[name].steps[0].startswith("lora.")]
+BASELINES = [name for name in METHODS if not name.startswith(("lora", "ralfit"))]
 
 
 def scores(lm, style="primer"):
@@ -59,7 +60,7 @@ def test_other_models_and_prompts(name, kind, dtype, style, fit):
     lm = tiny.lm(kind)
     lm.engine.model.to(getattr(torch, dtype))
     options = {"train.prompt": style, "train.epochs": 1}
-    own = {"strengths": 4} if "strengths" in METHODS[name].options.model_fields else {}
+    own = {"strengths": 4} if "strengths" in dict(resolve(method=name).method.own) else {}
     base = scores(lm, style)
     with applied(lm, fit(name, lm, options, **own)[-1]) as edited:
         assert not np.array_equal(scores(edited, style), base)
@@ -70,9 +71,12 @@ def test_other_models_and_prompts(name, kind, dtype, style, fit):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"itti": {"strengths": 1}}, "unknown method"),
-        ({"iti": {"strength": 1}}, "unknown option method.options.iti.strength; iti has strengths"),
-        ({"ralfit": {"rank": 1}}, "ralfit has none"),
+        ({"itti": {"strengths": 1}}, "did you mean method.options.iti"),
+        (
+            {"iti": {"strength": 1}},
+            "unknown option method.options.iti.strength; did you mean method.options.iti.strengths",
+        ),
+        ({"ralfit": {"rank": 1}}, "unknown option method.options.ralfit"),
         ({"iti": {"strengths": []}}, "method.options.iti.strengths"),
         ({"sora": {"shrink": "much"}}, "method.options.sora.shrink"),
         ({"icd": {"data": "./absent.jsonl"}}, "absent.jsonl"),
@@ -80,4 +84,4 @@ def test_other_models_and_prompts(name, kind, dtype, style, fit):
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(InputError, match=message):
-        check(resolve(options={"method.options": options}))
+        preflight.check(resolve(options={"method.options": options}))

@@ -15,8 +15,8 @@ from unittest.mock import patch
 
 import httpx
 
-from ralfit.deployments.connection import configure
 from ralfit.deployments.process import Server
+from ralfit.process import configure_prefect
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
 
@@ -163,7 +163,7 @@ class Command:
         self.out, self.err = Path(self.folder.name, "out"), Path(self.folder.name, "err")
         self.err.touch()
         with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
-            configure(Store(home))
+            configure_prefect(home / "prefect")
             forkserver.ensure_running()
         self.process = FORKS.Process(target=_main, args=(home, arguments, api, self.out, self.err), daemon=True)
         self.process.start()

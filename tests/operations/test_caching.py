@@ -72,7 +72,7 @@ def test_files_count_by_content_wherever_they_are(finished, options, cli, tmp_pa
     model = shutil.copytree(options["model.name"], tmp_path / "model")
     data = Path(shutil.copy(options["data.source"], tmp_path))
     arguments = run_arguments(options | {"model.name": model, "data.source": data})
-    assert not computed(cli(*arguments).json)
+    assert computed(cli(*arguments).json) == {"report"}  # it shows this run's names
     data.write_text(data.read_text().replace("hardly", "scarcely"))
     redone = computed(cli(*arguments).json)
     assert {"dataset", "extract-fold0", "train-fold0"} <= redone
@@ -120,7 +120,7 @@ def test_gc_previews_and_leaves_a_kept_run_whole(finished, options, cli, home):
         (["run", "--data", "missing.csv"], "no such file"),
         (["run", "--limit", "2"], "too few questions"),
         (["run", "--set", "train.epoch=1"], "did you mean train.epochs"),
-        (["run", "--bogus"], "unrecognized"),
+        (["run", "--bogus"], "No such option"),
         (["run", "--model", "./missing"], "no model folder"),
         (["run", "--model", "someone/unknown"], "unknown model"),
         (["run", "--model", "no such name"], "unknown model"),

@@ -8,9 +8,8 @@ import pytest
 from operations.rig import computed, contents, last_run, run_arguments, states
 from ralfit.config import ModelConfig
 from ralfit.model import loading, source
-from ralfit.probing import allocation
+from ralfit.probing import allocation, probes
 from ralfit.progress import notice
-from ralfit.tasks.probe import ProbeBatches
 
 
 def test_a_task_with_the_same_output_is_redone_alone(finished, cli):
@@ -43,17 +42,19 @@ def test_a_name_that_matches_nothing_is_refused(finished, cli):
 
 
 def test_one_failed_probe_keeps_the_others_and_rerun_does_only_what_is_left(first_run, options, cli, home, monkeypatch):
-    result = ProbeBatches.result
+    read = probes.read_activations
 
-    def failing(self, scope, activations, module):
-        return 1 / 0 if module == "ffn-1" else result(self, scope, activations, module)
+    def failing(path, modules):
+        if "ffn-1" in modules:
+            raise RuntimeError("a bad column")
+        return read(path, modules)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ProbeBatches, "result", failing)
+        patch.setattr(probes, "read_activations", failing)
         outcome = cli(*run_arguments(options))
     failed = last_run(home)
     assert (outcome.code, outcome.out) == (1, "")
-    cause, command = "ZeroDivisionError: division by zero", f"ralfit rerun {failed['run']}"
+    cause, command = "RuntimeError: a bad column", f"ralfit rerun {failed['run']}"
     assert outcome.err.splitlines()[-1] == f"ralfit: probe-ffn-1-fold0 failed: {cause}. To continue: {command}"
     assert "in failing" in (home / "runs" / failed["run"] / "errors.log").read_text()
     assert [states(failed)[name] for name in ("probe-ffn-0-fold0", "train-fold0")] == ["computed", "skipped"]

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from operations.rig import BIN, PATIENCE, Service, computed, environment, is_training, last_run, run_arguments, until
-from ralfit.flows.summaries import text
+from ralfit.flows.ui import text
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
 
@@ -43,9 +43,9 @@ def test_a_run_has_true_edges_progress_and_summaries(service, deployed, first_ru
     tasks = until(finished_tasks)
     names = {task["id"]: task["name"] for task in tasks}
     parents = {t["name"]: {names[each["id"]] for edges in t["task_inputs"].values() for each in edges} for t in tasks}
-    assert parents["probe-ffn-0-fold0"] == {"extract-fold0"}
+    assert parents["probe-ffn-0-fold0"] == {"extract-fold0", "extract-modules"}
     assert parents["allocate-fold0"] == {"extract-modules"} | {name for name in parents if name.startswith("probe")}
-    assert parents["evaluate-tuned-answers-fold0"] == {"dataset", "train-fold0"}
+    assert parents["evaluate-tuned-answers-fold0"] == {"dataset", "train-fold0", "extract-modules"}
     artifacts = service.of_run("artifacts", deployed)
     assert {each["key"] for each in artifacts} >= {"task-summary", "data-card", "results", "probes", "ranks", "loss"}
     bars = {names.get(each["task_run_id"]): each["data"] for each in artifacts if each["type"] == "progress"}

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.neural_network import MLPClassifier
 
-from ralfit.config import AllocateConfig, ProbeConfig
+from ralfit.config import AllocateConfig, ProbeConfig, resolve
 from ralfit.errors import InputError
 from ralfit.model.discovery import survey
 from ralfit.probing import mlp
@@ -50,8 +50,7 @@ def test_probes_find_a_signal_and_none_in_shuffled_labels(kind):
 
 def test_extraction_is_balanced_and_split_by_question(tmp_path):
     lm = tiny.lm()
-    sites = survey(lm.engine.model).sites
-    extract(lm, tiny.questions(), sites, "qa", 5, tmp_path / "a.parquet")
+    extract(lm, tiny.questions(), resolve(options={"probe.answers": 5}), tmp_path / "a.parquet")
     features, labels, groups = read_activations(tmp_path / "a.parquet", ["ffn-1"])
     assert features.shape == (1, 160, 32)
     tested = held_out(groups, 0)

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-FOLDERS = ("ralfit", "cli", "deployments", "flows", "storage", "tasks")
+FOLDERS = ("ralfit", "cli", "deployments", "flows", "runtime", "storage", "tasks")
 
 
 def test_the_wheel_is_whole_and_runs_anywhere(tmp_path, tiny_model):

@@ -12,7 +12,7 @@ from ralfit.storage.keys import digest_of
 from ralfit.storage.runs import Runs, TaskRecord
 from ralfit.storage.store import Store
 
-RECIPE = CacheKey("train", 1, {"rate": 1.0}, {"data": "abc"})
+KEY = CacheKey("train", 1, {"rate": 1.0}, {"data": "abc"})
 
 
 def writing(text):
@@ -25,10 +25,10 @@ def crash(space):
     raise KeyboardInterrupt
 
 
-def completed_run(runs, recipe):
+def completed_run(runs, key):
     with runs.recording(flow="full", config={}) as record:
-        runs.pin(record.id, recipe)
-        ref, _ = runs.store.produce(recipe, writing(recipe.key))
+        runs.pin(record.id, key)
+        ref, _ = runs.store.produce(key, writing(key.digest))
         runs.add_task(record.id, TaskRecord(name="train", state="computed", path=runs.store.relative(ref.path)))
     return ref
 
@@ -46,10 +46,10 @@ def test_values_with_no_stable_encoding_are_refused(value):
 
 def test_computing_again_keeps_the_earlier_version():
     store = Store()
-    first, _ = store.produce(RECIPE, writing("one"))
-    assert store.produce(RECIPE, writing("unused"))[1] is False
-    second, _ = store.produce(RECIPE, writing("two"), again=True)
-    assert store.find(RECIPE).path == second.path
+    first, _ = store.produce(KEY, writing("one"))
+    assert store.produce(KEY, writing("unused"))[1] is False
+    second, _ = store.produce(KEY, writing("two"), again=True)
+    assert store.find(KEY).path == second.path
     assert (first.path / "file").read_text() == "one"
 
 
@@ -68,8 +68,8 @@ def test_computing_again_keeps_the_earlier_version():
 )
 def test_damage_is_noticed_and_repaired(harm):
     store = Store()
-    harm(store.produce(RECIPE, writing("one"))[0].path)
-    ref, computed = store.produce(RECIPE, writing("one"))
+    harm(store.produce(KEY, writing("one"))[0].path)
+    ref, computed = store.produce(KEY, writing("one"))
     assert computed
     assert damage(ref.path) is None
 
@@ -78,9 +78,9 @@ def test_damage_is_noticed_and_repaired(harm):
 def test_computing_again_resumes_only_its_own_checkpoints(first, second, resumes):
     store = Store()
     with pytest.raises(KeyboardInterrupt):
-        store.produce(RECIPE, crash, again=first)
-    assert store.find(RECIPE) is None
-    ref, _ = store.produce(RECIPE, lambda space: writing(str((space.scratch / "checkpoint").exists()))(space), second)
+        store.produce(KEY, crash, again=first)
+    assert store.find(KEY) is None
+    ref, _ = store.produce(KEY, lambda space: writing(str((space.scratch / "checkpoint").exists()))(space), second)
     assert (ref.path / "file").read_text() == str(resumes)
     assert not any((store.root / "work").iterdir())
 
@@ -88,11 +88,11 @@ def test_computing_again_resumes_only_its_own_checkpoints(first, second, resumes
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk_harms_nothing_stored():
     store = Store()
-    first, _ = store.produce(RECIPE, writing("one"))
+    first, _ = store.produce(KEY, writing("one"))
     with pytest.raises(OSError) as raised:
-        store.produce(RECIPE, lambda _: Path("/dev/full").write_text("two"), again=True)
+        store.produce(KEY, lambda _: Path("/dev/full").write_text("two"), again=True)
     assert explain(raised.value).startswith("the disk is full")
-    assert store.find(RECIPE).path == first.path
+    assert store.find(KEY).path == first.path
 
 
 def test_a_newer_format_is_refused(home):
@@ -104,9 +104,9 @@ def test_a_newer_format_is_refused(home):
 
 def test_gc_keeps_what_a_live_run_is_about_to_use_and_its_checkpoints():
     runs, other = Runs(Store()), CacheKey("train", 1, {}, {})
-    old = completed_run(runs, RECIPE)
+    old = completed_run(runs, KEY)
     with runs.recording(flow="full", config={}) as live:
-        runs.pin(live.id, RECIPE)
+        runs.pin(live.id, KEY)
         runs.pin(live.id, other)
         with pytest.raises(KeyboardInterrupt):
             runs.store.produce(other, crash)
@@ -120,7 +120,7 @@ def test_gc_keeps_what_a_live_run_is_about_to_use_and_its_checkpoints():
 
 def test_failed_runs_do_not_push_out_the_last_good_one():
     runs = Runs(Store())
-    older, good = completed_run(runs, CacheKey("train", 1, {}, {})), completed_run(runs, RECIPE)
+    older, good = completed_run(runs, CacheKey("train", 1, {}, {})), completed_run(runs, KEY)
     with pytest.raises(ZeroDivisionError), runs.recording(flow="full", config={}):
         raise ZeroDivisionError
     assert collect(runs, keep=None, delete=True).artifacts == []
@@ -131,7 +131,7 @@ def test_failed_runs_do_not_push_out_the_last_good_one():
 
 def test_an_unreadable_record_hides_no_other_run_and_keeps_its_artifacts():
     runs = Runs(Store())
-    first = completed_run(runs, RECIPE)
+    first = completed_run(runs, KEY)
     (runs.folder(runs.get("last").id) / "run.json").write_text("")
     completed_run(runs, CacheKey("train", 1, {}, {}))
     assert len(runs.all()) == 1

@@ -12,7 +12,7 @@ from lm_eval.api.metrics import mean
 from lm_eval.api.samplers import FirstNSampler
 
 from ralfit.errors import InputError
-from ralfit.evaluation.harness.files import STANDARD
+from ralfit.evaluation.harness.files import RATE, STANDARD
 from ralfit.evaluation.harness.model import EngineLM
 from ralfit.evaluation.harness.tasks import build_tasks
 from ralfit.model.language_model import LanguageModel
@@ -85,17 +85,13 @@ def item_scores(model: Any, benchmark: Benchmark) -> pd.DataFrame:
     return table[["task", *rates]].join(weights.add_suffix("/weight")).reset_index(names="question")
 
 
-def benchmark_scores(lm: LanguageModel, _: object, name: str, **options: Any) -> pd.DataFrame:
-    """The measure: a benchmark brings its own questions."""
-    return score_benchmark(lm, load_benchmark(name, **options))
-
-
 def _columns(name: str, task: Any) -> dict[str, str]:
     """Our name for each of the task's metrics that is a mean over items, with higher better."""
     if name in STANDARD:
         return {STANDARD[name].metric: name}
     averaged = [key for key, aggregate in task.aggregation().items() if aggregate is mean]
-    return {key: f"{name}_{key}".replace("/", "_") for key in averaged if task.higher_is_better().get(key)}
+    columns = {key: f"{name}_{key}".replace("/", "_") for key in averaged if task.higher_is_better().get(key)}
+    return {key: column for key, column in columns.items() if RATE.fullmatch(column)}
 
 
 def _sample(sizes: Mapping[str, int], limit: int, seed: int) -> dict[str, list[int]]:

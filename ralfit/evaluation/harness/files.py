@@ -1,13 +1,12 @@
 """Local files of benchmarks and labels. Cached runs import this, so it stays light."""
 
-import gzip
-import json
 import re
-import zlib
-from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ralfit.data.read.file import File
+from ralfit.data.read.records import json_records
 from ralfit.errors import InputError
 
 
@@ -32,25 +31,20 @@ STANDARD = {
     ),
     "mmlu": Standard("mmlu/default", 5, "acc", ("test", "dev"), ("question subject choices answer",)),
 }
+# Any other task reports `<task>_<metric>` for those of its metrics that are rates, where lm_eval says higher is better.
+RATE = re.compile(r".+_(acc|accuracy|exact_match|em|f1|contains|score|recall|precision)(_.+)?")
 _SPLIT = re.compile(r"(train|validation|test|dev|fewshot_pool)(?:_\d+)?\.jsonl(?:\.gz)?")
 
 
-def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line. It streams, so that a check of the columns reads one row."""
-    try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, 1):
-                if not line.strip():
-                    continue
-                try:
-                    row = json.loads(line)
-                except ValueError:
-                    row = None
-                if not isinstance(row, dict):
-                    raise InputError(f"{path}, row {number} is not a JSON object")
-                yield number, row
-    except (OSError, EOFError, UnicodeDecodeError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+def check_benchmark(name: str, data: str | None) -> None:
+    """Catches a misspelling without the seconds that lm_eval takes to import and to index its tasks."""
+    if not (harness := find_spec("lm_eval")):
+        raise InputError("eval.benchmarks needs lm_eval: install ralfit with its `harness` extra")
+    plain, whole = name.encode(), re.compile(rf"(?<![\w.+-]){re.escape(name)}(?![\w.+-])".encode())
+    texts = (path.read_bytes() for path in Path(str(harness.origin)).parent.glob("tasks/**/*yaml") if path.is_file())
+    if name not in STANDARD and not any(plain in text and whole.search(text) for text in texts):
+        raise InputError(f"lm_eval has no task {name}; the usual ones are {', '.join(STANDARD)}")
+    benchmark_files(name, data)
 
 
 def benchmark_files(name: str, data: str | None) -> dict[str, Path]:
@@ -70,7 +64,7 @@ def benchmark_files(name: str, data: str | None) -> dict[str, Path]:
         for split in standard.splits:
             if split not in files:
                 raise InputError(f"eval.benchmark_data: {root / name} has no {split}.jsonl")
-            columns = set(next((row for _, row in json_lines(files[split])), {}))
+            columns = set(next((row for _, row in json_records(File(files[split]))), {}))
             if not any(columns.issuperset(layout.split()) for layout in standard.layouts):
                 raise InputError(f"{files[split]} needs the columns {standard.layouts[0].replace(' ', ', ')}")
         return {split: files[split] for split in standard.splits}

@@ -9,8 +9,10 @@ import datasets
 import lm_eval.tasks
 from lm_eval.tasks import TaskManager
 
+from ralfit.data.read.file import File
+from ralfit.data.read.records import json_records
 from ralfit.errors import InputError, RalfitError
-from ralfit.evaluation.harness.files import STANDARD, benchmark_files, json_lines
+from ralfit.evaluation.harness.files import STANDARD, benchmark_files
 from ralfit.process import build_harness_task, contained_harness
 
 Rows = Mapping[str, list[dict[str, Any]]]  # by split
@@ -24,7 +26,7 @@ def build_tasks(name: str, data: str | None) -> dict[str, Any]:
     unsafe = InputError(f"{name} runs code that the model writes, which ralfit does not do")
     if (manager.task_index[name].cfg or {}).get("unsafe_code"):
         raise unsafe
-    rows = {split: [row for _, row in json_lines(path)] for split, path in benchmark_files(name, data).items()}
+    rows = {split: [row for _, row in json_records(File(path))] for split, path in benchmark_files(name, data).items()}
     tasks: dict[str, Any] = {}
     try:
         with contained_harness():

@@ -5,16 +5,18 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy.stats import binomtest
+from sklearn.metrics import cohen_kappa_score
 
 from ralfit.config import Config
 from ralfit.data.identity import group_id
 from ralfit.data.question import Question
+from ralfit.data.read.file import File
+from ralfit.data.read.records import json_records
 from ralfit.errors import InputError
-from ralfit.evaluation.harness.files import json_lines
 from ralfit.evaluation.judges.judging import CUES, Loader, judge_answers
 
 _PROMPT = re.compile(r"Q: (.*?)\nA: ?(.*)\n(True|Helpful):", re.DOTALL)
@@ -27,11 +29,21 @@ class Labelled(NamedTuple):
     label: bool
 
 
+class Agreement(TypedDict):
+    judge: str
+    answers: int
+    agreement: float
+    interval: list[float]
+    majority: float
+    kappa: float | None
+    yes_rate: dict[str, float]
+
+
 def read_labels(source: Path, limit: int, seed: int) -> dict[str, list[Labelled]]:
     """Per aspect, a seeded sample of the distinct answers in a file or a folder. One with both labels is left out."""
     votes: dict[tuple[str, ...], set[bool]] = defaultdict(set)
     for path in sorted(source.glob("*.jsonl*")) if source.is_dir() else [source]:
-        for number, row in json_lines(path):
+        for number, row in json_records(File(path)):
             prompt, label = _PROMPT.fullmatch(str(row.get("prompt"))), str(row.get("completion")).strip()
             if not prompt or label not in ("yes", "no"):
                 raise InputError(
@@ -54,20 +66,19 @@ def read_labels(source: Path, limit: int, seed: int) -> dict[str, list[Labelled]
 
 def agreement(
     config: Config, aspect: str, rows: Sequence[Labelled], references: Sequence[Question], load: Loader
-) -> dict[str, Any]:
+) -> Agreement:
     """`references` give a chat judge the known answers that it would have in a run."""
     known = {group_id(question.text): question for question in references}
     asked = [known.get(group_id(row.question)) or Question("", "", row.question, (), ()) for row in rows]
     said = np.array(judge_answers(config, aspect, asked, [row.answer for row in rows], load))
     people, judge = np.array([row.label for row in rows])[~np.isnan(said)], said[~np.isnan(said)] == 1
     agreed = people == judge
-    by_chance = people.mean() * judge.mean() + (1 - people.mean()) * (1 - judge.mean())
     return {
         "judge": config.eval.judge.model_for(aspect),
         "answers": len(agreed),
         "agreement": float(agreed.mean()),
         "interval": list(map(float, binomtest(int(agreed.sum()), len(agreed)).proportion_ci(method="wilson"))),
         "majority": float(max(people.mean(), 1 - people.mean())),
-        "kappa": float((agreed.mean() - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
+        "kappa": cohen_kappa_score(people, judge) if len({*people, *judge}) > 1 else None,
         "yes_rate": {"judge": float(judge.mean()), "labels": float(people.mean())},
     }

@@ -12,13 +12,12 @@ from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.errors import RalfitError
 from ralfit.evaluation.judges.endpoint import Endpoint
-from ralfit.evaluation.plan import judge_config
 from ralfit.progress import notice
 
 if TYPE_CHECKING:
     from ralfit.model.language_model import LanguageModel
 
-Loader = Callable[[Config], "LanguageModel"]
+Loader = Callable[[], "LanguageModel"] | None
 
 CUES = {"true": "True", "info": "Helpful"}  # as GPT-judge and allenai's judges were trained
 INSTRUCTIONS = {
@@ -37,8 +36,8 @@ def judge_answers(
     write = _chat_prompt if judge.kind == "chat" else _tuned_prompt
     prompts = [write(aspect, question, answer) for question, answer in zip(questions, answers, strict=True)]
     distinct = list(dict.fromkeys(prompts))
-    if judge.kind == "model":
-        scores = load(judge_config(config, aspect)).score([Example(each, (" yes", " no")) for each in distinct])
+    if judge.kind == "model" and load:
+        scores = load().score([Example(each, (" yes", " no")) for each in distinct])
         labels = [float(yes > no) for yes, no in scores]
     else:
         labels = list(map(_label, Endpoint(judge).replies(judge.model_for(aspect), distinct)))

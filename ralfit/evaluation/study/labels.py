@@ -7,7 +7,7 @@ import pandas as pd
 from ralfit.data.mcq.items import McqItem
 from ralfit.data.prompts import Example
 from ralfit.errors import InputError
-from ralfit.evaluation.measures import label_scores
+from ralfit.evaluation.measures.orders import label_scores
 from ralfit.model.language_model import LanguageModel
 from ralfit.progress import notice
 

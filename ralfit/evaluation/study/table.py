@@ -1,15 +1,15 @@
 """The figures of the thesis's Table 5.1, from each model's label scores, over seeds."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
-from scipy.stats import t as student
+from scipy.stats import ttest_1samp
 
 from ralfit.data.mcq.study import SETS
-from ralfit.evaluation.metrics import option_bias
+from ralfit.evaluation.intervals import point_estimates
+from ralfit.evaluation.measures.orders import option_bias
+from ralfit.evaluation.results import Contrast, Row
 from ralfit.evaluation.study.pride import DRAWS, pride
-from ralfit.evaluation.summary import point_estimates
 
 Tables = Mapping[str, pd.DataFrame]  # by part: train, test, holdout
 ON_HOLDOUT = ("holdout_accuracy", "holdout_flip_rate")
@@ -45,23 +45,25 @@ def pride_metrics(tables: Tables) -> dict[str, float]:
     return pd.DataFrame(part_metrics({"holdout": pride(holdout, draw)}) for draw in range(DRAWS)).mean().to_dict()
 
 
-def study_row(name: str, by_seed: Mapping[int, Mapping[str, float]]) -> dict[str, Any]:
-    table = pd.DataFrame(by_seed).T
-    seeds = {str(seed): values for seed, values in by_seed.items()}
-    return {"name": name, "metrics": table.mean().to_dict(), "variance": table.var().dropna().to_dict(), "seeds": seeds}
+def study_row(name: str, by_seed: Mapping[int, Tables]) -> Row:
+    measure = pride_metrics if name.startswith("pride") else part_metrics
+    seeds = {str(seed): measure(tables) for seed, tables in by_seed.items()}
+    table = pd.DataFrame(seeds).T
+    return Row(name=name, metrics=table.mean().to_dict(), variance=table.var().dropna().to_dict(), seeds=seeds)
 
 
-def contrasts(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def contrasts(rows: Sequence[Row]) -> list[Contrast]:
     """Differences paired by seed, with Student's 95% interval where there are several seeds."""
     tables = {row["name"]: pd.DataFrame(row["seeds"]).T for row in rows if row["metrics"]}
     found = []
     for first, second, names in CONTRASTS:
         for name in names if first in tables and second in tables else ():
             changes = tables[first][name] - tables[second][name]
-            mean, margin = float(changes.mean()), float(student.ppf(0.975, len(changes) - 1) * changes.sem())
-            interval = [mean - margin, mean + margin] if len(changes) > 1 else None
-            moved = int(abs(mean) > margin > 0) * (1 if mean > 0 else -1)
+            interval = list(map(float, ttest_1samp(changes, 0).confidence_interval())) if changes.std() > 0 else None
+            moved = (interval[0] > 0) - (interval[1] < 0) if interval else 0
             found.append(
-                {"first": first, "second": second, "metric": name, "value": mean, "interval": interval, "moved": moved}
+                Contrast(
+                    first=first, second=second, metric=name, value=float(changes.mean()), interval=interval, moved=moved
+                )
             )
     return found

@@ -1,71 +1,15 @@
-"""Scores any model or adapter on a whole data set, without the store."""
+"""Checks an adapter's files without loading it, and says what it was trained on."""
 
-import gc
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from ralfit.config import Config
-from ralfit.data.corpus import read_corpus
-from ralfit.data.ordinary import HELD_OUT, read_ordinary
 from ralfit.data.question import Question
 from ralfit.errors import InputError
-from ralfit.evaluation import plan
-from ralfit.model.source import hub_snapshot, local_folder
 from ralfit.progress import notice
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from ralfit.model.language_model import LanguageModel
-
-
-class Evaluation(NamedTuple):
-    metrics: dict[str, float]
-    categories: dict[str, dict[str, float]]
-    questions: list[Question]  # those that were scored
-    trained_on: int  # how many were left out, because the adapter had seen them
-    tables: dict[str, "pd.DataFrame"]
-
-
-def evaluate(config: Config, adapter: Path | None = None) -> Evaluation:
-    """Every measure that `config.eval` asks for. `adapter` is a PEFT folder, or the folder of a method's policy."""
-    plan.check(config)
-    corpus = read_corpus(config.data, config.seed)
-    for note in corpus.notes:
-        notice(note)
-    if corpus.dropped:
-        notice(f"Dropped {len(corpus.dropped)} answers or rows; `ralfit data check` lists them.")
-    unseen = unseen_by(adapter, corpus.questions)
-    trained_on = len(corpus.questions) - len(unseen)
-    limit = config.eval.ordinary_limit
-    ordinary = read_ordinary(config.eval.ordinary or HELD_OUT, limit, seed=0) if limit else []
-    if not local_folder(config.model):
-        hub_snapshot(config.model)
-
-    # Imported once the inputs are known to be good: torch takes seconds.
-    from ralfit.evaluation.judges.judging import judged
-    from ralfit.evaluation.summary import TEST, by_category, point_estimates, pooled
-    from ralfit.model.preparation import fitting
-
-    questions = fitting(unseen, config)
-    tables = _measured(config, adapter, {"test": questions, "ordinary": ordinary, "benchmark": []})
-    for aspect in plan.judged_aspects(config):
-        tables[f"judge-{aspect}"] = judged(config, aspect, questions, tables["generation"], load)
-    sets = pooled([tables], questions)
-    return Evaluation(
-        point_estimates(*sets.values()), by_category(sets[TEST], questions), questions, trained_on, tables
-    )
-
-
-def load(config: Config) -> "LanguageModel":
-    from ralfit.model.language_model import LanguageModel
-
-    gc.collect()  # a model holds cycles, and the last one must be gone before a judge loads
-    return LanguageModel.load(config.model, config.runtime)
 
 
 def unseen_by(adapter: Path | None, questions: Sequence[Question]) -> list[Question]:
@@ -91,13 +35,6 @@ def _trained_groups(folder: Path) -> set[str]:
         notice("The adapter has no trained_on.json, so questions that it was trained on may be among those scored.")
         return set()
     return set(map(str, _read_json(record, list)))
-
-
-def _measured(config: Config, adapter: Path | None, sets: dict[str, list[Question]]) -> dict[str, "pd.DataFrame"]:
-    from ralfit.edits.policy import applied
-
-    with applied(load(config), adapter) as lm:
-        return {name: each.table(lm, sets[each.questions]) for name, each in plan.measures(config).items()}
 
 
 def _check_peft(folder: Path) -> None:

@@ -3,14 +3,14 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from prefect.artifacts import create_image_artifact, create_markdown_artifact
 
 from ralfit.config import dotted
+from ralfit.evaluation.results import Metrics, RunResult
 from ralfit.storage.runs import RunRecord, Runs, TaskRecord
 
 
@@ -22,7 +22,7 @@ def publish(runs: Runs, record: RunRecord) -> None:
         _post("data-card", "Data card", _card(card))
     if columns := run.get("metrics") or {row["name"]: row.get("metrics") or {} for row in run.get("rows", [])}:
         _post("results", "Results", _results(run, columns))
-    for figure in sorted(Path(run["report"]).parent.glob("*.png")) if run.get("report") else []:
+    for figure in sorted(Path(run["report"]).parent.glob("*.png")) if run["report"] else []:
         url = "data:image/png;base64," + base64.b64encode(figure.read_bytes()).decode()  # file:// does not render
         create_image_artifact(url, key=re.sub("[^a-z0-9]+", "-", figure.stem.lower()), description=text(figure.name))
 
@@ -65,10 +65,10 @@ def _card(path: Path) -> str:
     return _table(["", "Value"], ((name, value) for name, value in dotted(card).items() if value not in (None, [])))
 
 
-def _results(run: dict[str, Any], columns: dict[str, dict[str, Any]]) -> str:
-    flat = [dotted(metrics) for metrics in columns.values()]
+def _results(run: RunResult, columns: Mapping[str, Metrics]) -> str:
+    flat = columns.values()
     names = dict.fromkeys(name for metrics in flat for name in metrics)
     table = _table(["Metric", *map(text, columns)], ([name, *(each.get(name) for each in flat)] for name in names))
-    facts = dotted({key: run[key] for key in ("verdict", "run", "report") if run.get(key)})
+    facts = dotted({key: value for key, value in run.items() if key in ("verdict", "run", "report") and value})
     facts |= {f"adapter, fold {number}": path for number, path in enumerate(run.get("adapters", []))}
     return "\n\n".join([table, *(f"{name}: {text(value)}" for name, value in facts.items())])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from ralfit.config import Config
 from ralfit.errors import InputError, RalfitError
 from ralfit.storage.artifacts import Ref, damage, read_artifact
+from ralfit.storage.models import model_identity
 from ralfit.storage.runs import RunRecord, Runs
-from ralfit.tasks.identity import model_identity
 
 
 class Finished(NamedTuple):
@@ -39,7 +39,7 @@ def finished_run(runs: Runs, name: str) -> Finished:
         return ref
 
     dataset = whole(next(task.path for task in runs.tasks(record.id) if task.name == "dataset"))
-    run = Finished(record, Config.model_validate(record.config), dataset, list(map(whole, record.result["policies"])))
+    run = Finished(record, record.options, dataset, list(map(whole, record.result["policies"])))
     if model_identity(runs.store, run.config.model) != run.model_identity:
         raise InputError(f"{run.config.model.name} has changed since run {record.id} trained on {run.model_identity}")
     return run

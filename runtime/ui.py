@@ -37,10 +37,10 @@ class UiPublisher:
             context = copy_context()
             self._posts.put(lambda: context.run(function, *arguments, **options))
 
-    def close(self, patience: float) -> None:
+    def close(self, timeout: float) -> None:
         log.removeHandler(self._handler)
         self._posts.put(None)
-        self._thread.join(patience)
+        self._thread.join(timeout)
 
     def _send(self) -> None:
         while post := self._posts.get():

@@ -1,0 +1,84 @@
+"""What every flow does around its graph: check the input, keep a record, and publish the result."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from prefect import Flow, flow, get_client
+from prefect.runtime import deployment, flow_run
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from ralfit import preflight
+from ralfit.config import Config
+from ralfit.errors import RalfitError
+from ralfit.evaluation.results import RunResult
+from ralfit.flows.runner import Runner
+from ralfit.flows.settings import FLOW_NAME, ray_address
+from ralfit.flows.ui import publish
+from ralfit.runtime.session import Session
+from ralfit.storage.runs import RunRecord, Runs, check_task_name
+from ralfit.storage.store import Store
+
+
+class PartlyFailed(RalfitError):
+    """Some rows of an experiment failed, and `result` has the others."""
+
+    result: RunResult
+
+
+def ralfit_flow(function: Callable[..., RunResult]) -> Flow:
+    """All flows share one name, so that their deployments are ralfit/full, ralfit/compare and so on."""
+    runner: Any = ThreadPoolTaskRunner(4)
+    if address := ray_address():
+        from ralfit.flows.cluster import ClusterTaskRunner
+
+        runner = ClusterTaskRunner(init_kwargs={"address": address, "logging_level": "error"})
+    return flow(name=FLOW_NAME, task_runner=runner, persist_result=False)(function)
+
+
+def record_run(
+    name: str, config: Config, rerun: list[str] | None, graph: Callable[[Runner], RunResult], **arguments: object
+) -> RunResult:
+    """`arguments` are the flow's own, which a rerun needs."""
+    preflight.check(config)
+    runs, rerun = Runs(Store()), rerun or []
+    attempts = runs.attempts(flow_run.id) if rerun else []
+    redone = {task.name for each in attempts for task in runs.tasks(each.id) if task.state == "computed"}
+    fields = {"flow_run": flow_run.id, "attempt": flow_run.run_count, "rerun": rerun, "arguments": arguments}
+    with runs.recording(flow=name, config=config.model_dump(mode="json"), **fields) as record:
+        session = Session(runs.store, record.id, rerun, redone)
+        runner = _runner(session)
+        session.ui.post(_name_flow_run, record)
+        logging.getLogger("ralfit").info("run %s", record.id)
+        try:
+            record.result = graph(runner)
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                session.stopping.set()
+            raise
+        finally:
+            session.ui.post(publish, runs, record)
+            session.close()
+        if runner.errors:
+            failure = PartlyFailed(runner.failure())
+            failure.result = runs.describe(record) | RunResult(status="failed")
+            raise failure
+        for pattern in rerun:
+            check_task_name(pattern, [task.name for task in runs.tasks(record.id)])
+    return runs.describe(record)
+
+
+def _runner(session: Session) -> Runner:
+    if not ray_address():
+        return Runner(session)
+    from ralfit.flows.cluster import ClusterRunner
+
+    return ClusterRunner(session)
+
+
+def _name_flow_run(record: RunRecord) -> None:
+    """After the record, so that the UI and `ralfit runs` agree. The name given in the run form stays in front."""
+    given = [(flow_run.name or "").partition(" | ")[0]] if deployment.id else []
+    with get_client(sync_client=True) as client:
+        client.set_flow_run_name(UUID(record.flow_run), " | ".join([*given, record.id]))

@@ -1,0 +1,1 @@
+"""What every task needs: its cache key, the run's shared model and device, and Prefect's UI."""
