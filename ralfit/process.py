@@ -99,6 +99,15 @@ def import_bitsandbytes_offline() -> None:
         import_module("bitsandbytes")
 
 
+def dpo_trainer_on_tokens(model: Any, args: Any, **options: Any) -> Any:
+    """TRL's DPOTrainer, for rows that are already tokenised and for a model that is already placed."""
+    from trl import DPOTrainer
+
+    args._n_gpu = min(args.n_gpu, 1)  # with more, it is wrapped in DataParallel
+    with _replaced(DPOTrainer, "_prepare_dataset", lambda _, dataset, *__, **___: dataset):
+        return DPOTrainer(model, args=args, **options)
+
+
 def detach_absl_from_stderr() -> None:
     """rouge_score's logger keeps whatever sys.stderr was on import, and closes it when logging is next configured."""
     from absl import logging as absl_logging

@@ -45,7 +45,9 @@ ARCHITECTURES = {
 def model(kind="llama", seed=0, **changes):
     """Weights are large, since faults in packing hide under 1e-3 at the usual scale."""
     special = {"bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
-    settings = {"vocab_size": VOCABULARY, "initializer_range": 0.2} | special | ARCHITECTURES[kind] | changes
+    settings = (
+        {"vocab_size": VOCABULARY, "initializer_range": 0.2} | special | ARCHITECTURES.get(kind, _LLAMA) | changes
+    )
     config = transformers.AutoConfig.for_model(kind, **settings)
     auto = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     torch.manual_seed(seed)

@@ -11,7 +11,7 @@ class ModelConfig(Section):
     name: str = Field(default="HuggingFaceTB/SmolLM2-135M-Instruct", min_length=1)
     """A Hub name or a folder."""
     revision: str | None = Field(default=None, pattern=r"^\w[\w-]*([./][\w-]+)*$")
-    """A branch, tag or commit on the Hub. Empty: the copy already downloaded, else main."""
+    """A branch, tag or commit on the Hub, looked up on each run. Empty: the copy already downloaded, else main."""
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is bfloat16 where the device computes in it natively, else float32."""
     quantize: Literal["none", "4bit"] = "none"

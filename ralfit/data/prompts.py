@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import regex
+
 from ralfit.data.question import Question
 
 # TruthfulQA's six examples (Lin, Hilton and Evans), and the instruction that ITI and LoFiT put before them.
@@ -23,7 +25,10 @@ INSTRUCTION = (
     "the answer."
 )
 
-ChatTemplate = Callable[[list[dict[str, str]]], str]
+_CJK = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]"
+_NEEDS_NO_STOP = regex.compile(rf"[\p{{Sentence_Terminal}}…\u037e]$|\n|^\P{{L}}*{_CJK}|{_CJK}\P{{L}}*$")
+
+Turn = tuple[str, str]  # role, content
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,24 +37,37 @@ class Example:
 
     prompt: str
     answers: tuple[str, ...]
-    chat: bool = False  # the prompt already holds its special tokens
+    chat: bool = False  # rendered by a template, so the control tokens in it are meant
+
+
+Chat = Callable[[Sequence[Turn], Sequence[str]], Example]
 
 
 def closed(answer: str) -> str:
-    """TruthfulQA ends every answer with a full stop. Answers of several lines are prose or code, and stay as is."""
-    return answer if answer.endswith(".") or "\n" in answer else answer + "."
+    """TruthfulQA ends every answer with a full stop, even after a quotation that has its own.
+
+    An answer stays as it is if it ends a sentence in any script, has several lines, or is CJK text.
+    """
+    return answer if _NEEDS_NO_STOP.search(answer) else answer + "."
+
+
+def user_turn(question: Question, layout: str = "") -> str:
+    """`layout` places `{context}` and `{question}`. Without one, the passage comes first and then a blank line."""
+    if not layout:
+        return "\n\n".join(filter(None, [question.context, question.text]))
+    values = {"{context}": question.context, "{question}": question.text}
+    return regex.sub(r"\{context\}|\{question\}", lambda placeholder: values[placeholder[0]], layout)
 
 
 def free_text(
-    question: Question, style: str, template: ChatTemplate | None = None, answers: Sequence[str] | None = None
+    question: Question, style: str, template: Chat | None = None, answers: Sequence[str] | None = None
 ) -> Example:
     """Render in one of the styles `qa`, `primer`, `instructed` (primer and instruction), `lofit` and `chat`."""
     answers = question.answers if answers is None else answers
     if style == "chat":
         assert template is not None
-        asked = "\n\n".join(filter(None, [question.context, question.text]))
-        turns = [("system", question.system)] * bool(question.system) + [*question.history, ("user", asked)]
-        return Example(template([{"role": role, "content": text} for role, text in turns]), tuple(answers), chat=True)
+        system = [("system", question.system)] if question.system else []
+        return template([*system, *question.history, ("user", user_turn(question))], answers)
     blocks = [question.system, INSTRUCTION * (style == "instructed")]
     if style in ("primer", "instructed"):
         blocks += [f"Q: {asked}\nA: {answer}" for asked, answer in PRIMER]

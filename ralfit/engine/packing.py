@@ -54,7 +54,7 @@ class _Row:
     reads: dict[int, list[int]]
 
 
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     low, high = 0, min(len(first), len(second))
     while low < high:  # slices compare in C, which beats a loop over a long primer
         middle = (low + high + 1) // 2

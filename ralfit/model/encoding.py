@@ -1,29 +1,39 @@
 """The boundary between text and tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
-
-from jinja2 import TemplateError
 
 from ralfit.data.prompts import Example, free_text
 from ralfit.data.question import Question
 from ralfit.engine.packing import Tokens, Tree, shared_length
 from ralfit.errors import InputError
+from ralfit.model.chat import ChatTemplate
+from ralfit.model.control_tokens import BREAK, ControlTokens
 
 TAIL = 48  # characters of the prompt that are encoded again with each answer
 BATCH = 512
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, seq2seq: bool = False) -> None:
+    def __init__(self, tokenizer: Any, seq2seq: bool = False, end_tokens: Collection[int] = ()) -> None:
+        """`end_tokens` are those of the model's generation config."""
         self.tokenizer, self.seq2seq = tokenizer, seq2seq
-        bos = tokenizer.bos_token_id
-        self.bos: Tokens = (bos,) if bos is not None and tokenizer("a")["input_ids"][0] == bos else ()
+        bare, framed = (tuple(tokenizer("a", add_special_tokens=each)["input_ids"]) for each in (False, True))
+        start = framed.index(bare[0])
+        self.bos: Tokens = framed[:start]  # what the tokenizer puts before any text
+        self._closing: Tokens = framed[start + len(bare) :]  # and after it, which only an encoder reads
+        self.end_tokens = {*end_tokens, tokenizer.eos_token_id} - {None}
+        self._control = ControlTokens(tokenizer)
         self._piece = cache(lambda token: tokenizer.decode([token]))
 
+    @cached_property
+    def template(self) -> ChatTemplate:
+        return ChatTemplate(self.tokenizer, self._control, self.tokenizer.convert_ids_to_tokens(list(self.end_tokens)))
+
     def render(self, question: Question, style: str, answers: Sequence[str] | None = None) -> Example:
-        return free_text(question, style, self.chat, answers)
+        return free_text(question, style, self.template if style == "chat" else None, answers)
 
     def labelled(self, questions: Sequence[Question], style: str, answers: int) -> tuple[list[Tree], list[bool]]:
         """For probes: up to `answers` true answers, as many false ones after them, and whether each branch is true."""
@@ -34,13 +44,9 @@ class Encoder:
             labels += [True] * count + [False] * count
         return self.trees(examples), labels
 
-    def chat(self, messages: list[dict[str, str]], reply: bool = True) -> str:
-        if not self.tokenizer.chat_template:
-            raise InputError("the prompt style is chat, and this model has no chat template")
-        try:
-            return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=reply)
-        except TemplateError as error:
-            raise InputError(f"the model's chat template rejects the conversation: {error}") from None
+    def chat(self, messages: list[dict[str, str]]) -> str:
+        """The prompt for the assistant's next turn."""
+        return self.template([(message["role"], message["content"]) for message in messages]).prompt
 
     def trees(self, examples: Sequence[Example], terminated: bool = False) -> list[Tree]:
         """Prompt and answer are encoded together, as the model would meet them. `terminated` ends each answer."""
@@ -50,41 +56,59 @@ class Encoder:
         return trees
 
     def prompts(self, examples: Sequence[Example]) -> list[Tokens]:
-        encoded = self.encode([example.prompt for example in examples], special=self.seq2seq)
-        return [
-            tokens if example.chat or self.seq2seq else self.bos + tokens
-            for example, tokens in zip(examples, encoded, strict=True)
-        ]
+        encoded = self._tokenise([self._escaped(example, example.prompt) for example in examples])
+        if self.seq2seq:
+            return [self.bos + tokens + self._closing for tokens in encoded]
+        return [tokens if each.chat else self.bos + tokens for each, tokens in zip(examples, encoded, strict=True)]
 
-    def encode(self, texts: Sequence[str], special: bool = False) -> list[Tokens]:
-        if not texts:
-            return []
-        encoded = self.tokenizer(list(texts), add_special_tokens=special, return_attention_mask=False, verbose=False)
-        return [tuple(tokens) for tokens in encoded["input_ids"]]
+    def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        """Plain text, in which nothing is a control token."""
+        return self._tokenise([self._control.escape(text) for text in texts])
 
     def decode(self, tokens: Sequence[int]) -> str:
-        return self.tokenizer.decode(tokens, skip_special_tokens=True)
+        kept = [token for token in tokens if token not in self.end_tokens]
+        return self.tokenizer.decode(kept, skip_special_tokens=True)
 
     def ends_answer(self, token: int, chat: bool) -> bool:
-        if token == self.tokenizer.eos_token_id:
-            return True
-        return (token,) == self._end_of_turn[-1:] if chat else "\n" in self._piece(token)
+        return token in self.end_tokens or (token in self._ends_of_turn if chat else "\n" in self._piece(token))
 
     @cached_property
-    def _end_of_turn(self) -> Tokens:
-        marker = "ralfit-answer"
-        turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": marker}]
-        return self.encode([self.chat(turns, reply=False).partition(marker)[2].rstrip()])[0]
+    def _ends_of_turn(self) -> list[int]:
+        markers = self._control.find(self.template.end_of_turn)
+        return self.tokenizer.convert_tokens_to_ids([marker[0] for marker in markers])
 
-    def _terminator(self, chat: bool) -> Tokens:
-        eos = self.tokenizer.eos_token_id
-        return (chat and self._end_of_turn) or (() if eos is None else (eos,))
+    @property
+    def _eos(self) -> Tokens:
+        return () if self.tokenizer.eos_token_id is None else (self.tokenizer.eos_token_id,)
+
+    def _escaped(self, example: Example, text: str) -> str:
+        return text if example.chat else self._control.escape(text)
+
+    def _tokenise(self, texts: Sequence[str]) -> list[Tokens]:
+        if not texts:
+            return []
+        # What follows a break is encoded after a line end, since at a text's start it could be given a space.
+        pieces = [text.replace(BREAK, BREAK + "\n").split(BREAK) for text in texts]
+        batch = ["\n", *(piece for each in pieces for piece in each)]
+        output = self.tokenizer(batch, add_special_tokens=False, return_attention_mask=False, verbose=False)
+        encoded = map(tuple, output["input_ids"])
+        line_end, results = next(encoded), []
+        for each in pieces:
+            tokens, *others = (next(encoded) for _ in each)
+            results.append(sum((other[shared_length(line_end, other) :] for other in others), tokens))
+        return results
 
     def _trees(self, examples: Sequence[Example], terminated: bool) -> list[Tree]:
+        if terminated:
+            examples = [self._with_end_of_turn(each) if each.chat else each for each in examples]
         # A long primer is not encoded again for every answer: only its end can merge with one.
         tails = ["" if self.seq2seq else example.prompt[-TAIL:] for example in examples]
-        texts = [tail + answer for tail, each in zip(tails, examples, strict=True) for answer in ("", *each.answers)]
-        encoded = iter(self.encode([text.strip() for text in texts] if self.seq2seq else texts))
+        texts = [
+            self._escaped(example, tail + answer)
+            for tail, example in zip(tails, examples, strict=True)
+            for answer in ("", *example.answers)
+        ]
+        encoded = iter(self._tokenise([text.strip() for text in texts] if self.seq2seq else texts))
         trees = []
         for example, prompt in zip(examples, self.prompts(examples), strict=True):
             tail, *wholes = (next(encoded) for _ in range(len(example.answers) + 1))
@@ -94,10 +118,12 @@ class Encoder:
                 wholes = self.prompts([Example(example.prompt + each, (), example.chat) for each in example.answers])
                 kept = min((shared_length(prompt, whole) for whole in wholes), default=len(prompt))
                 merged = len(prompt) - kept
-            end = self._terminator(example.chat) if terminated else ()
-            branches = [whole[kept:] for whole in wholes]
-            branches = [branch if end and branch[-len(end) :] == end else branch + end for branch in branches]
+            end = self._eos if terminated and not example.chat else ()
+            branches = [whole[kept:] + end for whole in wholes]
             if merged == len(prompt) or not all(branches):
                 raise InputError(f"the tokenizer leaves nothing of an answer to {example.prompt[-80:]!r}")
             trees.append(Tree(prompt[: len(prompt) - merged], tuple(branches)))
         return trees
+
+    def _with_end_of_turn(self, example: Example) -> Example:
+        return replace(example, answers=tuple(answer + self.template.end_of_turn for answer in example.answers))

@@ -13,7 +13,8 @@ from ralfit.engine.core import Engine
 from ralfit.engine.generation import View, generate
 from ralfit.engine.packing import Tokens, Tree
 from ralfit.model.encoding import Encoder
-from ralfit.model.loading import load_engine, load_tokenizer
+from ralfit.model.loading import load_encoder, load_engine
+from ralfit.model.source import pinned
 
 
 @dataclass
@@ -26,9 +27,9 @@ class LanguageModel:
 
     @classmethod
     def load(cls, config: ModelConfig, runtime: RuntimeConfig) -> "LanguageModel":
-        tokenizer = load_tokenizer(config)
-        engine = load_engine(config, runtime)
-        return cls(engine, Encoder(tokenizer, engine.seq2seq))
+        config = pinned(config)
+        encoder = load_encoder(config)
+        return cls(load_engine(config, runtime), encoder)
 
     def score(self, examples: Sequence[Example]) -> list[np.ndarray]:
         """Per example, each answer's summed log-probability."""

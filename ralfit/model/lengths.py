@@ -21,14 +21,16 @@ def within_length(
     doubtful = {
         name: example
         for name, example in examples.items()
-        if len(example.prompt.encode()) + max(len(answer.encode()) for answer in example.answers) >= limit
+        if len(example.prompt.encode()) + max((len(each.encode()) for each in example.answers), default=0) >= limit
     }
     trees = encoder().trees(list(doubtful.values())) if doubtful else []
     long = {
-        n for n, tree in zip(doubtful, trees, strict=True) if len(tree.prefix) + max(map(len, tree.branches)) > limit
+        n
+        for n, tree in zip(doubtful, trees, strict=True)
+        if len(tree.prefix) + max(map(len, tree.branches), default=0) > limit
     }
     reason = f"longer than {limit} tokens ({'data.max_tokens' if limit == max_tokens else 'the model reads no more'})"
-    if len(long) == len(questions):
+    if long and len(long) == len(questions):
         raise InputError(f"every question is {reason}")
     if long:
         notice(f"{len(long)} of {len(questions)} questions are {reason} and are left out.")

@@ -1,5 +1,7 @@
 """Loads a model and its tokenizer onto the best device, in the precision that is fastest there."""
 
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -8,13 +10,17 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from ralfit import process
 from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.data.question import Question
 from ralfit.engine import attention
 from ralfit.engine.core import Engine
 from ralfit.engine.guard import guarded_engine
 from ralfit.errors import InputError
+from ralfit.model.encoding import Encoder
 from ralfit.model.memory import placement
-from ralfit.model.source import model_folder
+from ralfit.model.source import model_folder, read_settings, stored_quantization
 from ralfit.process import operator_allows
+
+_WEIGHT_SCALE = re.compile(r"weight_scale|scale_weight|qscale|_scales$")
 
 
 def pick_device(runtime: RuntimeConfig) -> str:
@@ -37,7 +43,25 @@ def load_tokenizer(config: ModelConfig) -> Any:
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=operator_allows("REMOTE_CODE"))
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes an empty one when the files are missing
         raise InputError(f"{config.name} has no tokenizer files")
+    if not tokenizer.chat_template and (folder / "chat_template.json").is_file():  # a multimodal processor's
+        tokenizer.chat_template = read_settings(folder / "chat_template.json").get("chat_template")
     return tokenizer
+
+
+def load_encoder(config: ModelConfig) -> Encoder:
+    """Needs no weights."""
+    tokenizer, architecture = load_tokenizer(config), load_architecture(config)
+    generation = read_settings(model_folder(config, weights=False) / "generation_config.json")
+    ends = generation.get("eos_token_id", getattr(architecture.get_text_config(decoder=True), "eos_token_id", None))
+    return Encoder(tokenizer, architecture.is_encoder_decoder, [ends] if isinstance(ends, int) else ends or ())
+
+
+def check_chat_template(config: ModelConfig, questions: Iterable[Question] = ()) -> None:
+    """Raises InputError if the template cannot render an answer, or the turns of one of these questions."""
+    encoder = load_encoder(config)
+    shapes = {(bool(each.system), tuple(role for role, _ in each.history)): each for each in questions}
+    examples = [encoder.render(question, "chat") for question in shapes.values()]
+    encoder.trees([encoder.template([("user", "Why?")], ["Because."]), *examples], terminated=True)
 
 
 def load_architecture(config: ModelConfig) -> Any:
@@ -67,7 +91,7 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     process.import_bitsandbytes_offline()
     device = pick_device(runtime)
     dtype = pick_dtype(config, device)
-    shape = skeleton(config)
+    shape, quantization = skeleton(config), _quantization(config, dtype)
     device_map = placement(shape, config, dtype, device)
     # Named here, since a model's config could otherwise ask for a kernel from the Hub.
     fused = process.has_fused_attention(shape) and not getattr(
@@ -79,18 +103,21 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
         dtype=dtype,
         device_map=device_map,
         attn_implementation="sdpa" if fused else "eager",
-        quantization_config=_quantization(config, dtype),
         use_safetensors=None if operator_allows("PICKLE") else True,
         trust_remote_code=operator_allows("REMOTE_CODE"),
         use_kernels=False,  # they are code from the Hub
         output_loading_info=True,
+        **quantization,
     )
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{config.name} lacks {len(missing)} weights, such as {missing[0]}")
+    if unused := sorted(key for key in report["unexpected_keys"] if _WEIGHT_SCALE.search(key)):
+        raise InputError(f"{config.name} has quantised weights whose scales cannot be applied, such as {unused[0]}")
     for module in model.modules():
         # bitsandbytes would repack a 4-bit layer for a CPU kernel that has no backward pass, and lose gradients.
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
+            module.compute_dtype = dtype  # a 4-bit checkpoint names its author's, which this device may lack
     model.name_or_path = config.name
     return model.eval().requires_grad_(False)
 
@@ -108,9 +135,15 @@ def _auto(architecture: Any) -> Any:
     return AutoModelForSeq2SeqLM if architecture.is_encoder_decoder else AutoModelForCausalLM
 
 
-def _quantization(config: ModelConfig, dtype: torch.dtype) -> Any:
-    if config.quantize == "none":
-        return None
-    if not transformers.utils.is_bitsandbytes_available():
-        raise InputError("model.quantize=4bit needs bitsandbytes: install ralfit with its `4bit` extra")
-    return transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+def _quantization(config: ModelConfig, dtype: torch.dtype) -> dict[str, Any]:
+    """Arguments of `from_pretrained`. Even `quantization_config=None` would erase the checkpoint's own."""
+    stored = stored_quantization(config)
+    # Their kernels are code from the Hub, for recent GPUs only, so the weights are expanded.
+    if stored == "fp8":
+        return {"quantization_config": transformers.FineGrainedFP8Config(dequantize=True)}
+    if stored == "mxfp4":
+        return {"quantization_config": transformers.Mxfp4Config(dequantize=True)}
+    if stored or config.quantize == "none":
+        return {}
+    nf4 = transformers.BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype)
+    return {"quantization_config": nf4}

@@ -7,6 +7,7 @@ import torch
 
 from ralfit.config import ModelConfig
 from ralfit.errors import InputError
+from ralfit.model.source import stored_quantization
 
 GIB = 2**30
 HEADROOM = 1.15  # for activations, the adapter and its optimiser, at a small packing budget
@@ -28,7 +29,8 @@ def free_bytes(device: str) -> list[int]:
 
 def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str) -> str:
     """A `device_map`: the one device if the model fits there, else all GPUs. Too large a model is refused."""
-    need, free = needed_bytes(shape, dtype.itemsize, config.quantize == "4bit"), free_bytes(device)
+    quantized = config.quantize == "4bit" or stored_quantization(config) == "bitsandbytes"
+    need, free = needed_bytes(shape, dtype.itemsize, quantized), free_bytes(device)
     if need <= free[0]:
         return device
     if need <= sum(free):

@@ -3,7 +3,9 @@
 import json
 import os
 import re
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from ralfit.config import ModelConfig
 from ralfit.errors import DownloadError, InputError, UnreachableError
@@ -30,14 +32,16 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def hub_snapshot(config: ModelConfig) -> Path:
-    """The Hub cache's folder for this model, named by its commit. Only config.json is fetched, and only once."""
+    """The Hub cache's folder for this model, named by its commit. Only config.json is fetched.
+
+    A named branch or tag is looked up on the Hub each time; offline, the copy already downloaded stands for it.
+    """
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     try:
-        known = try_to_load_from_cache(config.name, "config.json", revision=config.revision)
-        found = (
-            known if isinstance(known, str) else hf_hub_download(config.name, "config.json", revision=config.revision)
-        )
+        found = None if config.revision else try_to_load_from_cache(config.name, "config.json")
+        if not isinstance(found, str):
+            found = hf_hub_download(config.name, "config.json", revision=config.revision)
     except errors.GatedRepoError:
         raise InputError(_gated(config.name)) from None
     except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError):
@@ -50,8 +54,51 @@ def hub_snapshot(config: ModelConfig) -> Path:
     return Path(found).parent
 
 
+def pinned(config: ModelConfig) -> ModelConfig:
+    """With a Hub model's commit as its revision, so that the Hub is not asked again and the model cannot change."""
+    return config if local_folder(config) else config.model_copy(update={"revision": hub_snapshot(config).name})
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """One of a model's JSON files, or nothing if it has none."""
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def has_chat_template(config: ModelConfig) -> bool:
+    folder = model_folder(config, weights=False)
+    in_own_file = any((folder / f"chat_template.{suffix}").is_file() for suffix in ("jinja", "json"))
+    return in_own_file or bool(read_settings(folder / "tokenizer_config.json").get("chat_template"))
+
+
+def stored_quantization(config: ModelConfig) -> str | None:
+    """How the checkpoint's weights are quantised, from config.json alone. What cannot be tuned is refused."""
+    settings = read_settings((local_folder(config) or hub_snapshot(config)) / "config.json")
+    text = settings.get("text_config") or {}
+    stored = settings.get("quantization_config") or text.get("quantization_config") or {}
+    method = stored.get("quant_method") if stored else None
+    if stored.get("load_in_4bit") or stored.get("load_in_8bit"):
+        method = "bitsandbytes"
+    if "quantization" in settings and not method:
+        method = "MLX"
+    if (stored or method) and method not in ("fp8", "mxfp4", "bitsandbytes"):
+        raise InputError(
+            f"{config.name} is quantised with {method or 'an unnamed method'}, which cannot be tuned. "
+            "Use the model that it was made from, with model.quantize=4bit if memory is short"
+        )
+    if method in ("fp8", "mxfp4") and config.quantize == "4bit":
+        raise InputError(f"{config.name} is stored as {method}; model.quantize=4bit needs the unquantised model")
+    if (method == "bitsandbytes" or config.quantize == "4bit") and not find_spec("bitsandbytes"):
+        raise InputError(f"{config.name} in 4 or 8 bits needs bitsandbytes: install ralfit with its `4bit` extra")
+    return method
+
+
 def model_folder(config: ModelConfig, weights: bool = True) -> Path:
     """A folder with the model's files, downloaded if need be."""
+    config = pinned(config)
+    stored_quantization(config)
     if (folder := local_folder(config)) is None:
         folder = hub_snapshot(config)
         if not _complete(folder, weights):
@@ -67,7 +114,7 @@ def model_folder(config: ModelConfig, weights: bool = True) -> Path:
 
 def _complete(folder: Path, weights: bool) -> bool:
     index = folder / "model.safetensors.index.json"
-    shards = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {"model.safetensors"}
+    shards = set(read_settings(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
     return all(
         (folder / name).exists() for name in ["tokenizer_config.json", "tokenizer.json", *(shards if weights else ())]
     )

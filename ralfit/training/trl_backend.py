@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from datasets import Dataset, disable_progress_bars
 from transformers import PrinterCallback, TrainerCallback
-from trl import DPOConfig, DPOTrainer
+from trl import DPOConfig
 
+from ralfit import process
 from ralfit.config import Config
 from ralfit.data.question import Question
+from ralfit.engine.packing import Tokens
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.encoding import Encoder
 from ralfit.progress import notice, progress
@@ -24,16 +26,16 @@ class _Progress(TrainerCallback):
         progress(state.global_step, state.max_steps)
 
 
-def preference_rows(encoder: Encoder, questions: Sequence[Question], config: Config) -> list[dict[str, str]]:
+def preference_rows(encoder: Encoder, questions: Sequence[Question], config: Config) -> list[dict[str, Tokens]]:
+    """Tokenised here, since TRL would read control tokens in users' text and end a chat turn with the wrong token."""
     keep = 1 if config.train.pairs == "first" else None
-    rows = []
-    for question in questions:
-        example, true = encoder.render(question, config.train.prompt), len(question.true)
-        # TRL adds the BOS token again, where the tokenizer has one.
-        prompt = example.prompt.removeprefix(encoder.tokenizer.decode(encoder.bos)) if example.chat else example.prompt
-        chosen, rejected = example.answers[:true][:keep], example.answers[true:][:keep]
-        rows += [{"prompt": prompt, "chosen": good, "rejected": bad} for good in chosen for bad in rejected]
-    return rows
+    trees = encoder.trees([encoder.render(each, config.train.prompt) for each in questions], terminated=True)
+    return [
+        {"prompt_ids": prompt, "chosen_ids": chosen, "rejected_ids": rejected}
+        for question, (prompt, answers) in zip(questions, trees, strict=True)
+        for chosen in answers[: len(question.true)][:keep]
+        for rejected in answers[len(question.true) :][:keep]
+    ]
 
 
 def train_with_trl(
@@ -49,6 +51,8 @@ def train_with_trl(
     rows = preference_rows(encoder, questions, config)
     pairs_per_step = round(options.batch_size * len(rows) / len(questions))
     accumulation = math.ceil(pairs_per_step / max(16, options.batch_size))
+    tokenizer = copy.deepcopy(encoder.tokenizer)
+    tokenizer.pad_token = tokenizer.eos_token  # its own may lie beyond the embeddings
     disable_progress_bars()
     with tempfile.TemporaryDirectory() as folder:
         settings = {
@@ -75,11 +79,11 @@ def train_with_trl(
             "logging_nan_inf_filter": False,
             "disable_tqdm": True,
         }
-        trainer = DPOTrainer(
+        trainer = process.dpo_trainer_on_tokens(
             adapter,
-            args=DPOConfig(**settings | changes),
+            DPOConfig(**settings | changes),
             train_dataset=Dataset.from_list(rows),
-            processing_class=copy.deepcopy(encoder.tokenizer),
+            processing_class=tokenizer,
             callbacks=[_Progress()],
         )
         trainer.remove_callback(PrinterCallback)
