@@ -81,8 +81,7 @@ def test_what_a_cached_run_uses_imports_nothing_heavy(benchmark_data):
 import sys
 from ralfit.config import resolve
 from ralfit.evaluation.judges import endpoint
-from ralfit import preflight
-from ralfit.evaluation import standalone
+from ralfit import api, preflight
 from ralfit.report.terminal import print_result
 preflight.check(resolve(options={{"eval.benchmarks": "mmlu", "eval.benchmark_data": {benchmark_data!r}}}))
 print({{"torch", "pandas", "matplotlib", "lm_eval"}} & set(sys.modules))
