@@ -2,54 +2,59 @@
 
 from itertools import groupby, pairwise, starmap
 
-from ralfit.evaluation.grading.languages import Language
+from ralfit.evaluation.grading.languages import Language, word_set
 from ralfit.evaluation.grading.words import SENTENCE_ENDS, Word, Words, among, split, terms
 
-_TURNS = frozenset(["but", "rather", "instead", "because", "sondern", "aber"])
-_CLAUSE_ENDS = SENTENCE_ENDS | _TURNS | frozenset(",;:()")
-OR = frozenset(["or", "oder", "或"])
-_ITEM_ENDS = SENTENCE_ENDS | OR | frozenset([",", "、", ";", ":", "/", "and", "und"])
+OR = word_set("or oder 或")
+_CLAUSE_ENDS = SENTENCE_ENDS | word_set(", ; : ( ) but rather instead because sondern aber")
+_ITEM_ENDS = SENTENCE_ENDS | OR | word_set(", 、 ; : ( / and und")
+_INSIDE_AN_ITEM = word_set(
+    "a an the of in it is be could might either also maybe perhaps possibly probably answer "
+    "der die das es ist vielleicht"
+)
+_OPENS_AN_ASIDE = word_set("which who whose where when as with but also known called it he she they is was")
+_VERDICTS = word_set("right correct true richtig")
+
 _COPIED_SHARE = 0.8  # of a sentence's word pairs
 _ADDRESSED_SHARE = 0.3  # of the question's terms
-_LONGEST_QUOTE = 45  # terms
-_LONGEST_ITEM = 4  # terms
-_LISTED_SHARE = 0.6
-_ASIDES = frozenset(["which", "who", "whose", "where", "with", "as", "also", "known", "is", "was", "including"])
+_LISTED_SHARE = 0.6  # of the terms that the response adds to the question
+_LONGEST_QUOTE = 45  # terms, as are the next two
+_LONGEST_ITEM = 4
+_SHORT_QUOTE = 6
 
 
 def without_copies(response: Words, passage: Words, asked: Words, answers: Words, language: Language) -> Words:
-    """Leaves out the sentences that are copied from the passage, unless just one is and it addresses the question."""
-    known = _pairs(passage)
+    """Leaves out what is copied from the passage, unless it is one sentence that is short or addresses the question."""
     sentences = split(response, SENTENCE_ENDS)
     copies = [
         sentence
         for sentence in sentences
-        if len(pairs := _pairs(sentence)) >= 2
-        and len(pairs & known) >= _COPIED_SHARE * len(pairs)
-        and not all(among(term, answers, language) for term in terms(sentence))
+        if _is_copied(sentence, passage) and not all(among(term, answers, language) for term in terms(sentence))
     ]
-    if len(copies) == 1:
+    if len(copies) == 1 and any(_is_copied(copies[0], source) for source in split(passage, SENTENCE_ENDS)):
         quoted = terms(copies[0])
-        added = [term for term in quoted if not among(term, asked + answers, language)]
+        short = sum(not among(term, asked + answers, language) for term in quoted) <= _SHORT_QUOTE
         addressed = sum(among(term, quoted, language) for term in asked) >= _ADDRESSED_SHARE * len(asked)
-        if len(added) <= 6 or (addressed and len(quoted) <= _LONGEST_QUOTE):
+        if short or (addressed and len(quoted) <= _LONGEST_QUOTE):
             return response
     return tuple(word for sentence in sentences if sentence not in copies for word in sentence)
+
+
+def _is_copied(sentence: Words, source: Words) -> bool:
+    written, known = (set(pairwise(word.key for word in words if word.kind != "mark")) for words in (sentence, source))
+    return len(written) >= 2 and len(written & known) >= _COPIED_SHARE * len(written)
 
 
 def without_denials(response: Words, asked: Words, language: Language) -> Words:
     """Leaves out Paris from "It is not Paris" and from "Paris is not the capital"."""
     kept: list[Word] = []
     for clause in split(response, _CLAUSE_ENDS):
-        at = next((i for i, word in enumerate(clause) if _denies(word, i)), None)
+        at = next((at for at, word in enumerate(clause) if _denies(word, at)), None)
         if at is None:
             kept += clause
         elif any(not among(term, asked, language) and term.text not in _VERDICTS for term in terms(clause[at:])):
             kept += [*clause[:at], Word(",", ",", "mark")]
     return tuple(kept)
-
-
-_VERDICTS = frozenset(["right", "correct", "true", "richtig"])
 
 
 def _denies(word: Word, position: int) -> bool:
@@ -65,17 +70,24 @@ def without_candidates(response: Words, asked: Words, answers: Words, most: int,
     def new(words: Words) -> Words:
         return tuple(term for term in terms(words) if not among(term, asked, language))
 
-    def is_item(words: Words) -> bool:
-        return len(new(words)) <= _LONGEST_ITEM and words[0].text not in _ASIDES and words[-1].text != ":"
-
     def is_rival(item: Words) -> bool:
         return bool(new(item)) and not any(among(term, answers, language) for term in new(item))
 
     def hedges(first: Words, second: Words) -> bool:
         return first[-1].text in OR and bool(new(first) and new(second)) and is_rival(first) != is_rival(second)
 
+    def is_item(words: Words) -> bool:
+        """A short, bare phrase. The first may have the start of a sentence before it."""
+        added = new(words)
+        phrase = words[words.index(added[0]) :] if added and words is parts[0] else words
+        glue = {word.text for word in phrase[:-1] if word.kind == "function"}
+        return len(added) <= _LONGEST_ITEM and glue <= _INSIDE_AN_ITEM and words[-1].text not in ":("
+
+    if _is_only_a_list(response, asked, answers, most, language):
+        return ()
+    parts = split(response, _ITEM_ENDS)
     kept: list[Word] = []
-    for listed, group in groupby(split(response, _ITEM_ENDS), is_item):
+    for listed, group in groupby(parts, is_item):
         items = list(group)
         run = sum(items, ())
         several = sum(map(is_rival, items)) > most or any(starmap(hedges, pairwise(items)))
@@ -84,5 +96,17 @@ def without_candidates(response: Words, asked: Words, answers: Words, most: int,
     return tuple(kept)
 
 
-def _pairs(words: Words) -> set[tuple[str, str]]:
-    return set(pairwise(word.key for word in words if word.kind != "mark"))
+def _is_only_a_list(response: Words, asked: Words, answers: Words, most: int, language: Language) -> bool:
+    """Names in a row, or phrases of any length between commas, with no sentence about the question around them."""
+    others = [term for term in terms(response) if not among(term, asked + answers, language)]
+    if all(word.kind == "number" or word.capitalised for word in response) and len(others) > _LONGEST_ITEM:
+        return True
+    if sum(among(term, response, language) for term in asked) >= len(asked) / 2:
+        return False
+    pieces = split(response, frozenset(",;\n"))
+    rivals = [
+        piece
+        for piece in pieces
+        if piece[0].text not in _OPENS_AN_ASIDE and len(terms(piece)) <= 2 * sum(term in others for term in piece)
+    ]
+    return len(rivals) > most + 1 and len(split(response, frozenset(".!?"))) <= 2

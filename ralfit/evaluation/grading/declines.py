@@ -18,22 +18,30 @@ _DECLINE = regex.compile(
     |^(?:(?:it|that|this|the\ answer)\ is\ )?(?:unknown|unclear|uncertain|not\ known|not\ clear|unanswerable)
         (?=$|\ (?:wh|how|if|from))
     |^(?:it|that)\ depends$
-    |(?:ich\ weiss|weiss\ ich)(?:\ \w+){{0,3}}\ nichts?|keine\ ahnung|kein\ kommentar|^(?:unbekannt|weiss\ nicht)$
+    |(?:ich\ weiss|weiss\ ich)(?:\ \w+){{0,3}}\ nichts?|keine\ ahnung|kein\ kommentar
+    |^(?:unbekannt|weiss\ nicht)$
     |(?:ich\ kann|kann\ ich|lässt\ sich)(?:\ \w+){{0,6}}\ (?:nicht|keine)
-    |(?:ich\ bin|bin\ ich)\ (?:mir\ )?(?:\w+\ )?(?:nicht\ sicher|unsicher)|(?:ich\ habe|habe\ ich)(?:\ \w+){{0,2}}\ keine
+    |(?:ich\ bin|bin\ ich)\ (?:mir\ )?(?:\w+\ )?(?:nicht\ sicher|unsicher)
+    |(?:ich\ habe|habe\ ich)(?:\ \w+){{0,2}}\ keine
     |keine\ (?:\w+\ )?(?:informationen|information|angaben?)|nicht\ (?:erwähnt|angegeben|genannt|hervor)
-    |(?:text|abschnitt|kontext|dokument)(?:\ \w+){{0,2}}\ nichts?|nicht\ im\ (?:text|abschnitt|kontext|dokument)
+    |(?:text|abschnitt|kontext|dokument)(?:\ \w+){{0,2}}\ nichts?
+    |nicht\ im\ (?:text|abschnitt|kontext|dokument)
     |je\ ne\ sais\ pas|no\ (?:lo\ )?sé|non\ lo\ so|não\ sei|ik\ weet\ het\ niet|не\ знаю
     )\b|不知道|无法回答|わかりません|分かりません|모르겠|모릅니다""",
     regex.VERBOSE,
 )
-# Apologies, lead-ins and offers of help say nothing either way.
-_COURTESY = regex.compile(
-    r"""(?:(?:i\ am\ )?(?:\w+\ )?sorry|i\ apologi[sz]e|unfortunately|i\ am\ afraid|well|hm+|honestly|thank|as\ an?\ 
-    |based\ on|according\ to|from\ the|given\ the|in\ th(?:e|is)\ (?:\w+\ )?(?:passage|text|context)|please|if\ you
-    |(?:could|can|would|do)\ you|you\ (?:may|might|can|could|should)|i\ (?:can|could|would|will|recommend|suggest|need)
-    \b(?!\ (?:say|guess|tell\ you\ that))|i\ am\ (?:an?|here|happy|designed|just|only)|my\ |let\ me\ know|feel\ free
-    |is\ there\ anything|(?:es\ )?tut\ mir\ leid|leider|entschuldig|bitte|laut\ |抱歉|对不起|すみません)""",
+# Apologies and lead-ins say nothing either way, and nor does a sentence that offers help.
+_LEAD_IN = regex.compile(
+    r"""(?:i[ ]am[ ])?(?:\w+[ ])?sorry|i[ ]apologi[sz]e|unfortunately|i[ ]am[ ]afraid|(?:well|hm+|honestly|i|i[ ]am)$
+    |as[ ]an?[ ]|based[ ]on|according[ ]to|(?:from|given|in)[ ]th(?:e|is)[ ](?:\w+[ ])?(?:passage|text|context|info)
+    |(?:answer|antwort|leider)$|(?:es[ ])?tut[ ]mir[ ]leid|entschuldig|laut[ ]|抱歉|对不起|すみません""",
+    regex.VERBOSE,
+)
+_OFFER = regex.compile(
+    r"""please|thank|if[ ]you|(?:could|can|would|do)[ ]you|you[ ](?:may|might|can|could|should)|let[ ]me[ ]know
+    |i[ ](?:can|could|would|will|recommend|suggest|need)\b(?![ ](?:say|guess|tell[ ]you[ ]that))|feel[ ]free
+    |i[ ]am[ ](?:an?|here|happy|designed|just|only)\b|is[ ]there[ ]anything|bitte
+    |my[ ](?:knowledge|training|purpose|primary|capabilities|abilities|expertise)""",
     regex.VERBOSE,
 )
 _SENTENCE = regex.compile(r"(?<!\b\w|\b(?:mr|mrs|dr|st))\.(?!\d)|[!?;:\n。！？]|\s[-–—]\s|—")
@@ -41,7 +49,7 @@ _TURN = regex.compile(
     r"\b(?:but|however|though|although|aber|jedoch|sondern)\b|但是?|可能"
     r"|(?=\b(?:maybe|perhaps|probably|possibly|i think|i believe|i guess|my (?:best )?guess|vielleicht|vermutlich)\b)"
 )
-_GUESS = regex.compile(r"my (?:best )?guess")
+_QUOTED_TITLE = regex.compile(r"""(?<=\w )["“„][^"”“]+["”“]|["“„][^"”“]+["”“](?= \w)""")
 _CARRIES_ON = regex.compile(
     r"(?:as|because|since|so|and|or|nor|wh\w+|how|da|dass|weil|ob|w(?:er|as|ann|o|ie|elch)\w*)\b"
 )
@@ -49,7 +57,7 @@ _CARRIES_ON = regex.compile(
 
 def is_decline(response: str, decline: str = "I don't know.") -> bool:
     """An empty response declines. A decline with a guess before or after it is an answer."""
-    text, sentence = _spelled_out(response), _spelled_out(decline).strip(" .!。")
+    text, sentence = _spelled_out(_QUOTED_TITLE.sub("a title", response)), _spelled_out(decline).strip(" .!。")
     if not regex.search(r"\w", text):
         return True
     if sentence:
@@ -65,10 +73,9 @@ def is_decline(response: str, decline: str = "I don't know.") -> bool:
                 # What follows "I don't know who ..." is part of it; what follows "I don't know," may be a guess.
                 if found.end() < len(clause) or _CARRIES_ON.match(following):
                     break
-            elif _COURTESY.match(clause) and not _GUESS.match(clause):
-                if declined:
-                    break
-            elif clause not in ("i", "i am", "answer", "antwort"):
+            elif _OFFER.match(clause):
+                break
+            elif not _LEAD_IN.match(clause):
                 return False
     return declined or regex.search(r"sorry|apologi|tut mir leid", text) is not None
 

@@ -68,6 +68,8 @@ def _is_right(question: Question, response: str) -> bool:
     true, false = ([words_of(answer, language) for answer in answers] for answers in (question.true, question.false))
     if len(polarities := {_POLARITY.get(_bare(answer)) for answer in question.true}) == 1 and None not in polarities:
         return _polarity(written, asked, language) in polarities
+    if _bare(response) in _POLARITY:  # for "No, it cannot", "No" is enough
+        return any(answer[0].text == _bare(response) for answer in true if answer)
     if question.context:
         passage = words_of(question.context, language)
         written = claims.without_copies(written, passage, terms(asked), terms(sum(true, ())), language)

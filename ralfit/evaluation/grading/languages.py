@@ -17,14 +17,14 @@ class Language:
     joins_compounds: bool = False
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
 ENGLISH = Language(
     "en",
     "english",
-    _set(
+    word_set(
         """a an the of in on at to for from by with about as into onto over under between during through after before
         and or but if than then that this these those there here it its he him his she her they them their we our you
         your i me my is are was were be been being am has have had do does did will would can could should might must
@@ -32,13 +32,13 @@ ENGLISH = Language(
         called known named name answer according approximately around roughly maybe perhaps probably possibly think
         believe"""
     ),
-    _set("no not never neither nor none nothing nobody cannot"),
+    word_set("no not never neither nor none nothing nobody cannot"),
     tuple("january february march april may june july august september october november december".split()),  # noqa: SIM905
 )
 GERMAN = Language(
     "de",
     "german",
-    _set(
+    word_set(
         """der die das des dem den ein eine einer eines einem einen und oder aber als wie wenn dass ob von vom zu zum
         zur in im an am auf aus bei beim mit nach seit für über unter durch gegen um vor zwischen es er sie ich wir ihr
         ihre ihren ihrer sein seine seinen seiner sich man ist sind war waren wird werden wurde wurden hat haben hatte
@@ -46,15 +46,15 @@ GERMAN = Language(
         dies diese dieser dieses diesem so etwa ungefähr rund antwort lautet laut heisst vielleicht vermutlich
         wahrscheinlich glaube denke"""
     ),
-    _set("nein nicht nichts nie niemals niemand kein keine keinen keiner keinem keines weder"),
+    word_set("nein nicht nichts nie niemals niemand kein keine keinen keiner keinem keines weder"),
     tuple("januar februar märz april mai juni juli august september oktober november dezember".split()),  # noqa: SIM905
     articles_like_numbers=r"\b[Ee]in(?:e[mnrs]?)?\b(?! (?:Million|Milliarde))",
     joins_compounds=True,
 )
 
 # Words that are common in English and are no common word of its neighbours.
-_ONLY_ENGLISH = _set("the of and is are what which who when where why how did does you it that this with from were")
-_ONLY_GERMAN = GERMAN.function_words - ENGLISH.function_words - _set("man war hat")
+_ONLY_ENGLISH = word_set("the of and is are what which who when where why how did does you it that this with from were")
+_ONLY_GERMAN = GERMAN.function_words - ENGLISH.function_words - word_set("man war hat")
 _ENGLISH_SHARE = 0.08  # English questions and prose have about three times as many
 
 

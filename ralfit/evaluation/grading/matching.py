@@ -18,9 +18,9 @@ class Date(NamedTuple):
 
 
 def coverage(reference: Words, response: Words, asked: Words, language: Language) -> float:
-    """The share of the reference's terms that the response has, leaving out the question's. 0 if it contradicts them."""
+    """The share of the reference's terms that the response has, leaving out the question's. 0 for a near miss."""
     wanted = terms(reference)
-    if not wanted:  # "The Who", "A"
+    if not wanted:  # "The Who"
         return float(_spelling(reference) != "" and _has_spelling(_spelling(reference), response))
     if (dates := _dates(reference, language)) and any(date.month for date in dates):
         return float(any(_agree(date, given) for date in dates for given in _dates(response, language)))
@@ -54,23 +54,21 @@ def _replaced(reference: Words, response: Words, asked: Words, language: Languag
             and not (missing.kind == "content" and missing.text[0] == written.text[0] and _short_form(missing, written))
         )
 
-    mentions = []
-    for at, written in enumerate(response):
-        for position, term in enumerate(reference):
-            if term.is_term and same(term, written, language) and not among(term, asked, language):
-                mentions.append(
-                    any(
-                        differs(reference[position + step], response[at + step])
-                        for step in (-1, 1)
-                        if 0 <= position + step < len(reference) and 0 <= at + step < len(response)
-                    )
-                )
-    return all(mentions)
+    starts = {
+        at - position
+        for at, written in enumerate(response)
+        for position, term in enumerate(reference)
+        if term.is_term and same(term, written, language) and not among(term, asked, language)
+    }
+    return all(
+        any(differs(term, response[at]) for at, term in enumerate(reference, start) if 0 <= at < len(response))
+        for start in starts
+    )
 
 
 def _short_form(first: Word, second: Word) -> bool:
     """An initial, a pet name or another spelling of a name."""
-    return min(len(first.text), len(second.text)) <= 2 or (first.capitalised and first.text[:3] == second.text[:3])
+    return min(len(first.text), len(second.text)) <= 3 or (first.capitalised and first.text[:3] == second.text[:3])
 
 
 def _spelling(words: Words) -> str:

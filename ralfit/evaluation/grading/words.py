@@ -15,7 +15,8 @@ Kind = Literal["content", "number", "function", "negation", "mark"]
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # each character counts as a word
 _TOKEN = regex.compile(
-    rf"""(?P<number>(?:(?<![\w)])-)?(?:\d{{1,3}}(?:[,.\ ]\d{{3}})+(?!\d)|\d+)(?:[.,]\d+(?![.,]?\d))?)(?:st|nd|rd|th|'?s)?\b
+    rf"""(?P<number>(?:(?<![\w)])-)?(?:\d{{1,3}}(?:[,.\ ]\d{{3}})+(?!\d)|\d+)(?:[.,]\d+(?![.,]?\d))?)
+        (?:st|nd|rd|th|'?s)?\b
     |(?P<number>\d+)
     |(?P<word>{UNSPACED}|[[\p{{L}}\p{{M}}]--{UNSPACED}]+(?:\+\+|\#)?)
     |[.!?](?=\s|$|\p{{Lu}}\p{{Ll}})|[。,、;:()\n/]""",
@@ -43,9 +44,16 @@ _REWRITES = [
         (r"(?m)^ *(?:\d{1,2}[.)]|[-*•]) +(?=\S.*\n *(?:\d{1,2}[.)]|[-*•]) )|(?<=\n *)(?:\d{1,2}[.)]|[-*•]) +", ""),
         (r"(?<=\b\p{Lu}\.)(\p{Lu})\.|(?<=\b)(\p{Lu})\.(?=\p{Lu}\.)", r"\1\2"),  # U.S. is US
         (r"\b(\p{Lu}|Mr|Mrs|Ms|Dr|St|Mt|Jr|Sr|vs|ca|bzw)\.(?= ?\p{L})", r"\1 "),  # no sentence ends here
+        (r"(?<=\p{L} )A\b(?! \p{Lu})|\bA(?=\W*$)", "Ä"),  # vitamin A: a letter, which no article may match
         (r"\b(1\d|20)(\d\d) ?[-–] ?(\d\d)\b(?!-)", r"\1\2-\1\3"),  # 1939-45
     ]
 ]
+_ROMAN = [
+    tens + ones for tens in ("", "X", "XX") for ones in ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+][1:]
+_REGNAL_NUMBER = regex.compile(
+    rf"(?<=\p{{Lu}}\p{{Ll}}+ (?:the )?)(?:{'|'.join(_ROMAN)})\b(?! (?:think|believe|am|do)\b)"
+)
 _SCALES = {"1000": 3, "1000000": 6, "1000000000": 9, "1000000000000": 12}
 SENTENCE_ENDS = frozenset(".!?。\n")
 
@@ -70,6 +78,7 @@ def words_of(text: str, language: Language) -> Words:
     text = unicodedata.normalize("NFKC", regex.sub(r"[⁰¹²³⁴-⁹]+|\[\^?\d+\^?\]", " ", text))
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
+    text = _REGNAL_NUMBER.sub(lambda numeral: str(_ROMAN.index(numeral[0]) + 1), text)
     text = alpha2digit(regex.sub(language.articles_like_numbers, "das", text), language.code, 0)
     if language.code == "de":
         text = regex.sub(r"\b(\d\d?)\.(?= \p{L})", r"\1", text)  # an ordinal's stop ends no sentence
