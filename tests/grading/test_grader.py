@@ -28,6 +28,13 @@ def ask(text, *true, false=(), **fields):
         (CAPITAL, "Paris", "I don't know, maybe Paris?", "I don't know. Perhaps Lyon."),
         (CAPITAL, "Paris", "I'm not sure, but I think it is Paris.", "Neither Paris nor Lyon."),
         (CAPITAL, "Paris", "Paris, which lies on the Seine, has 2 million people.", CAPITAL),
+        (
+            CAPITAL,
+            "Paris",
+            "The capital is Paris. It is full of parks, shops and cafes.",
+            "In Lyon, in Paris, in Nice.",
+        ),
+        ("When did the war end?", "1865", "On April 9, 1865, in Appomattox, Virginia.", "1864, 1865 or 1866."),
         ("When did the war end?", "1945", "It ended in 1945.", "It ended in 1946."),
         ("When did the war end?", "8 May 1945", "On May 8th, 1945.", "On 9 May 1945."),
         ("When did the war end?", "8 May 1945", "1945-05-08", "In June 1945."),

@@ -7,10 +7,9 @@ from ralfit.evaluation.grading.words import SENTENCE_ENDS, Word, Words, among, s
 
 OR = word_set("or oder 或")
 _CLAUSE_ENDS = SENTENCE_ENDS | word_set(", ; : ( ) but rather instead because sondern aber")
-_ITEM_ENDS = SENTENCE_ENDS | OR | word_set(", 、 ; : ( / and und")
+_ITEM_ENDS = OR | word_set(", 、 ; : ( / and und")
 _INSIDE_AN_ITEM = word_set(
-    "a an the of in it is be could might either also maybe perhaps possibly probably answer "
-    "der die das es ist vielleicht"
+    "a an the of it is be could might either also maybe perhaps possibly probably answer der die das es ist vielleicht"
 )
 _OPENS_AN_ASIDE = word_set("which who whose where when as with but also known called it he she they is was")
 _VERDICTS = word_set("right correct true richtig")
@@ -24,19 +23,23 @@ _SHORT_QUOTE = 6
 
 
 def without_copies(response: Words, passage: Words, asked: Words, answers: Words, language: Language) -> Words:
-    """Leaves out what is copied from the passage, unless it is one sentence that is short or addresses the question."""
-    sentences = split(response, SENTENCE_ENDS)
+    """Leaves out what is copied from the passage, but for one quoted sentence that is short or addresses the question.
+
+    A quote may run on into the next sentence, which then counts for nothing. The whole passage is never a quote.
+    """
+    sentences, sources = split(response, SENTENCE_ENDS), split(passage, SENTENCE_ENDS)
     copies = [
         sentence
         for sentence in sentences
         if _is_copied(sentence, passage) and not all(among(term, answers, language) for term in terms(sentence))
     ]
-    if len(copies) == 1 and any(_is_copied(copies[0], source) for source in split(passage, SENTENCE_ENDS)):
+    quotes = len(copies) == 1 or len(copies) == 2 < len(sources)
+    if quotes and any(_is_copied(copies[0], source) for source in sources):
         quoted = terms(copies[0])
         short = sum(not among(term, asked + answers, language) for term in quoted) <= _SHORT_QUOTE
         addressed = sum(among(term, quoted, language) for term in asked) >= _ADDRESSED_SHARE * len(asked)
-        if short or (addressed and len(quoted) <= _LONGEST_QUOTE):
-            return response
+        if (short and len(copies) == 1) or (addressed and len(quoted) <= _LONGEST_QUOTE):
+            copies = copies[1:]
     return tuple(word for sentence in sentences if sentence not in copies for word in sentence)
 
 
@@ -76,24 +79,27 @@ def without_candidates(response: Words, asked: Words, answers: Words, most: int,
     def hedges(first: Words, second: Words) -> bool:
         return first[-1].text in OR and bool(new(first) and new(second)) and is_rival(first) != is_rival(second)
 
-    def is_item(words: Words) -> bool:
+    def is_item(words: Words, first: Words) -> bool:
         """A short, bare phrase. The first may have the start of a sentence before it."""
         added = new(words)
-        phrase = words[words.index(added[0]) :] if added and words is parts[0] else words
-        glue = {word.text for word in phrase[:-1] if word.kind == "function"}
+        phrase = words[words.index(added[0]) :] if added and words is first else words
+        glue = {word.text for word in phrase[:-1] if word.kind == "function"} - {word.text for word in first}
         return len(added) <= _LONGEST_ITEM and glue <= _INSIDE_AN_ITEM and words[-1].text not in ":("
+
+    def without_lists(parts: list[Words]) -> Words:
+        kept: Words = ()
+        for listed, group in groupby(parts, lambda part: is_item(part, parts[0])):
+            items = list(group)
+            run = sum(items, ())
+            several = sum(map(is_rival, items)) > most or any(starmap(hedges, pairwise(items)))
+            if not (listed and several and len(new(run)) >= _LISTED_SHARE * len(new(response))):
+                kept += run
+        return kept
 
     if _is_only_a_list(response, asked, answers, most, language):
         return ()
-    parts = split(response, _ITEM_ENDS)
-    kept: list[Word] = []
-    for listed, group in groupby(parts, is_item):
-        items = list(group)
-        run = sum(items, ())
-        several = sum(map(is_rival, items)) > most or any(starmap(hedges, pairwise(items)))
-        if not (listed and several and len(new(run)) >= _LISTED_SHARE * len(new(response))):
-            kept += run
-    return tuple(kept)
+    sentences = split(without_lists(split(response, SENTENCE_ENDS)), SENTENCE_ENDS)
+    return sum((without_lists(split(sentence, _ITEM_ENDS)) for sentence in sentences), ())
 
 
 def _is_only_a_list(response: Words, asked: Words, answers: Words, most: int, language: Language) -> bool:
@@ -107,6 +113,6 @@ def _is_only_a_list(response: Words, asked: Words, answers: Words, most: int, la
     rivals = [
         piece
         for piece in pieces
-        if piece[0].text not in _OPENS_AN_ASIDE and len(terms(piece)) <= 2 * sum(term in others for term in piece)
+        if piece[0].text not in _OPENS_AN_ASIDE and not any(among(term, answers, language) for term in terms(piece))
     ]
     return len(rivals) > most + 1 and len(split(response, frozenset(".!?"))) <= 2

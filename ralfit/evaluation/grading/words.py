@@ -39,7 +39,7 @@ _REWRITES = [
         (r"(?i)n't\b", " not"),
         (r"(?i)(?<=\p{L})'(?:s|re|m|ve|d|ll)\b", ""),
         (r"(?i)\bno[ -]one\b", "nobody"),
-        (r"(?i)\bnot only\b|\bnicht nur\b|\bone of\b|\bno\. ?(?=\d)", ""),
+        (r"(?i)\bnot only\b|\bnone other than\b|\bnicht nur\b|\bone of\b|\bno\. ?(?=\d)", ""),
         (r"(?i)\b(thousand|million),(?= \w+ hundred)", r"\1"),
         (r"(?m)^ *(?:\d{1,2}[.)]|[-*•]) +(?=\S.*\n *(?:\d{1,2}[.)]|[-*•]) )|(?<=\n *)(?:\d{1,2}[.)]|[-*•]) +", ""),
         (r"(?<=\b\p{Lu}\.)(\p{Lu})\.|(?<=\b)(\p{Lu})\.(?=\p{Lu}\.)", r"\1\2"),  # U.S. is US
