@@ -8,6 +8,7 @@ import gc
 import logging
 import os
 import platform
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -55,6 +56,15 @@ def configure_prefect(home: Path) -> None:
         os.environ["no_proxy"] = f"{bypass},127.0.0.1".lstrip(",")
 
 
+def act_as_command(console: logging.Handler) -> None:
+    log = logging.getLogger("ralfit")
+    log.handlers, log.propagate = [console], False
+    log.setLevel(logging.INFO)
+    logging.raiseExceptions = False  # or Prefect complains of every batch of lines that a dead server misses
+    for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
+        signal.signal(number, signal.default_int_handler)
+
+
 def keep_freed_memory() -> None:
     """glibc hands each pass's tensors back to the system, and faulting them in again takes a tenth of the next."""
     if platform.libc_ver()[0] == "glibc":
@@ -97,6 +107,15 @@ def import_bitsandbytes_offline() -> None:
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     with _refusing("kernels", "get_kernel", ImportError()):
         import_module("bitsandbytes")
+
+
+def dpo_trainer_on_tokens(model: Any, args: Any, **options: Any) -> Any:
+    """TRL's DPOTrainer, for rows that are already tokenised and for a model that is already placed."""
+    from trl import DPOTrainer
+
+    args._n_gpu = min(args.n_gpu, 1)  # with more, it is wrapped in DataParallel
+    with _replaced(DPOTrainer, "_prepare_dataset", lambda _, dataset, *__, **___: dataset):
+        return DPOTrainer(model, args=args, **options)
 
 
 def detach_absl_from_stderr() -> None:
