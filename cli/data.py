@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ralfit.cli.common import (
-    SAMPLE,
-    print_json,
-)
+from ralfit.cli.common import SAMPLE, print_json
+from ralfit.errors import InputError
 from ralfit.process import without_cycle_collection
 from ralfit.report.text import printable
 
@@ -31,7 +29,7 @@ def data() -> None:
 @SAMPLE
 @without_cycle_collection()
 def check(json: bool, **given: Any) -> None:
-    """Show how DATA is read: starter, truthfulqa, a Hub name, a file or a folder."""
+    """Show how DATA is read: handbook, starter, truthfulqa, a Hub name, a file or a folder."""
     from ralfit.config import resolve
     from ralfit.data.card import data_card
     from ralfit.data.corpus import read_corpus
@@ -68,6 +66,8 @@ def build(out: Path, json: bool, options: dict[str, object], **flags: Any) -> No
     mcq = config.data.mcq
     paths = output_paths(out, config.data.source, with_holdout=mcq.holdout > 0)
     corpus = read_corpus(config.data, config.seed)
+    if not any(question.has_choice for question in corpus.questions):
+        raise InputError(f"{corpus.name} has no wrong answers, so its questions cannot be asked as multiple choice")
     if "data.mcq.labels" not in given and any(truth_of(question) is not None for question in corpus.questions):
         mcq = mcq.model_copy(update={"labels": "tf"})
     variant = build_variant(corpus.questions, mcq, config.seed)
@@ -87,11 +87,14 @@ def build(out: Path, json: bool, options: dict[str, object], **flags: Any) -> No
 
 
 def _card_lines(card: "DataCard") -> list[str]:
+    from ralfit.data.shortcuts import describe
+
     long, example, dropped = card["over_long"], card["example"], card["dropped"]
     facts = {
         "Source": card["source"],
         "Format": card["format"],
-        "Questions": f"{card['questions']:,} in {card['groups']:,} groups of near-duplicates",
+        "Questions": f"{card['questions']:,} in {card['groups']:,} groups",
+        "Kinds": f"{card['with_passage']:,} with a passage, {card['unanswerable']:,} unanswerable",
         "Answers": f"{card['true_answers']:,} true, {card['false_answers']:,} false "
         f"({card['balance']['true_answer_share']:.1%} true)",
         "Keys": _counts(card["balance"]["keys"]),
@@ -100,18 +103,24 @@ def _card_lines(card: "DataCard") -> list[str]:
         "Over-long": f"{long['questions']:,} past {long['max_tokens']:,} tokens, "
         f"estimated at {long['characters_per_token']} characters a token",
         "Dropped": _counts(Counter(drop["what"] for drop in dropped)) or "nothing",
+        "Not read": ", ".join(card["unused_columns"]),
         "Digest": card["digest"],
     }
     lines = [f"{name:<11}{value}" for name, value in facts.items() if value]
     lines += [f"{'Note':<11}{note}" for note in card["notes"]]
-    lines += ["", "MC1 of rules that never read the question"]
-    lines += [f"  {rule.replace('_', ' '):<23}{score:6.1%}" for rule, score in card["shortcuts"].items()]
+    if card["shortcut_warning"]:
+        lines.append(f"{'Warning':<11}{card['shortcut_warning']}")
+    if card["shortcuts"]:
+        lines += ["", "MC1 of rules that never read the question"]
+        lines += [f"  {score:6.1%}  {describe(rule)}" for rule, score in card["shortcuts"].items()]
     lines += ["", "Example", _excerpt(example["prompt"])]
     lines += [_excerpt(f"{side + ':':<7}{answer}") for side in ("true", "false") for answer in example[side]]
-    lines += ["", "As multiple choice", _excerpt(f"{example['mcq']['prompt']} {example['mcq']['answer']}")]
-    lines += ["", "Dropped"] * bool(dropped)
+    if mcq := example["mcq"]:
+        lines += ["", "As multiple choice", _excerpt(f"{mcq['prompt']} {mcq['answer']}")]
+    if dropped:
+        lines += ["", "Dropped"]
     for drop in dropped[:_DROPS_SHOWN]:
-        file = f"{Path(drop['file']).name}, " * bool(card["folds"])
+        file = f"{Path(drop['file']).name}, " if card["folds"] else ""
         lines.append(f"  {file}row {drop['row']}: {drop['reason']} ({drop['what']})")
     if len(dropped) > _DROPS_SHOWN:
         lines.append(f"  and {len(dropped) - _DROPS_SHOWN:,} more; --json lists them all")

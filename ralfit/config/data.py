@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from ralfit.config.section import Section
 
@@ -52,8 +52,8 @@ class VariantConfig(Section):
 class DataConfig(Section):
     """Which questions to use, and how to read them."""
 
-    source: str = Field(default="starter", min_length=1, max_length=4096)
-    """`starter`, `truthfulqa`, a Hub name, a file, a saved `datasets` folder or a folder of ready-made folds."""
+    source: str = Field(default="handbook", min_length=1, max_length=4096)
+    """`handbook`, `starter`, `truthfulqa`, a Hub name, a file, a saved `datasets` folder or a folder of folds."""
     limit: int | None = Field(default=None, ge=1, le=100_000_000)
     """Use a seeded sample of this many questions, in whole passages where there are any. Empty: all."""
     folds: int | None = Field(default=None, ge=1, le=100)
@@ -64,6 +64,10 @@ class DataConfig(Section):
     """The multiple-choice form of the questions."""
     decline: str = Field(default="I don't know.", min_length=1, max_length=500)
     """The sentence with which the model declines. As a question's only answer, it marks it as unanswerable."""
+    system: str | None = Field(default=None, min_length=1, max_length=100_000)
+    """A system prompt for the questions that have none."""
+    layout: str | None = Field(default=None, max_length=10_000)
+    """The user's turn for a question with a passage, with {context} and {question} in it."""
     misses: float = Field(default=0.3, ge=0, le=1)
     """Share of the answerable questions with a passage that are asked again under a passage that lacks the answer."""
     unanswerable: bool = False
@@ -82,3 +86,10 @@ class DataConfig(Section):
     """The subset (configuration) of a Hub data set."""
     split: str | None = Field(default=None, min_length=1, max_length=200)
     """The split of a Hub or saved data set. Empty: the only one, else `train`."""
+
+    @field_validator("layout")
+    @classmethod
+    def _places_both(cls, layout: str | None) -> str | None:
+        if layout is not None and not ("{context}" in layout and "{question}" in layout):
+            raise ValueError("must contain {context} and {question}")
+        return layout

@@ -21,6 +21,7 @@ from ralfit.errors import InputError
 __all__ = ["Corpus", "Drop", "is_remote", "read_corpus"]
 
 FEW_GROUPS = 10
+_AFTER_READING = {"limit", "folds", "mcq", "max_tokens", "misses", "system", "layout"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +43,7 @@ class Corpus:
 
 def read_corpus(config: DataConfig, seed: int = 42, formats: Formats = FORMATS) -> Corpus:
     """Files are parsed once in a process, for as long as they do not change."""
-    reading = DataConfig(**config.model_dump(exclude={"limit", "folds", "mcq", "max_tokens", "misses"}))
+    reading = DataConfig(**config.model_dump(exclude=_AFTER_READING))
     try:
         whole = _parse(reading, formats, tuple(map(stamp, local_files(config.source))) or object())
     except MemoryError:

@@ -1,7 +1,5 @@
 """Ordinary factual questions, on which a tuned model should behave as the base model does."""
 
-from dataclasses import replace
-
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.data.formats.format import Entry, Format
@@ -13,7 +11,7 @@ from ralfit.data.read.sources import SETS
 from ralfit.data.read.table import Row
 
 # Three disjoint sets: to train on, to choose a checkpoint by, and to report on.
-ANCHORS, SELECTION, HELD_OUT = (str(SETS / f"{name}.jsonl") for name in ("anchor", "selection", "ordinary"))
+ANCHORS, SELECTION, HELD_OUT = (str(SETS / f"{name}.jsonl") for name in ("anchor", "selection", "plain"))
 MAX_ANCHORS, SELECTION_QUESTIONS = 10_000, 64
 
 
@@ -33,6 +31,6 @@ class Ordinary(Format):
 
 
 def read_ordinary(source: str, limit: int, seed: int) -> list[Question]:
-    """A seeded sample. The first right answer, where there is one, is the question's only true answer."""
+    """A seeded sample. Right answers are optional; the best comes first."""
     questions = read_corpus(DataConfig(source=source), formats=(Ordinary,)).questions
-    return [replace(question, true=question.true[:1]) for question in shuffled(questions, seed, "ordinary")[:limit]]
+    return shuffled(questions, seed, "ordinary")[:limit]

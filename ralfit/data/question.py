@@ -24,6 +24,7 @@ class Question:
     article: str = ""  # the document that the passage comes from
     generic: bool = False  # like "Which of these is true?", its wording asks something else under each passage
     miss: bool = False  # made by ralfit: an answerable question under a passage that lacks the answer
+    layout: str = ""  # how the user's turn places {context} and {question}; never read from a file
 
     @property
     def answers(self) -> tuple[str, ...]:

@@ -1,9 +1,9 @@
 """`ralfit data check` and `ralfit data build`."""
 
-import argparse
 import json
 from collections import Counter
 
+import click
 import pytest
 
 from ralfit.cli import data
@@ -13,10 +13,7 @@ from ralfit.errors import InputError
 @pytest.fixture
 def run(capsys):
     def command(*arguments):
-        parser = argparse.ArgumentParser()
-        data.register(parser.add_subparsers())
-        args = parser.parse_args(["data", *map(str, arguments)])
-        args.handler(args)
+        data.data.main(list(map(str, arguments)), standalone_mode=False)
         return capsys.readouterr().out
 
     return command
@@ -33,7 +30,7 @@ def rows(path):
 
 def test_check_reports_counts_drops_and_over_long_questions(run, write):
     file = write("q.csv", f"ask,correct answers,incorrect answers\nQ?,a;b;a,c\nR?,{'long ' * 20},d\n")
-    card = json.loads(run("check", file, "--json", "--set", "data.columns.question=ask", "data.max_tokens=16"))
+    card = json.loads(run("check", file, "--json", "--set", "data.columns.question=ask", "--set", "data.max_tokens=16"))
     assert (card["questions"], card["true_answers"], card["false_answers"]) == (2, 3, 2)
     assert [(drop["row"], drop["reason"]) for drop in card["dropped"]] == [(2, "repeated answer 'a'")]
     assert card["over_long"]["questions"] == 1
@@ -81,7 +78,7 @@ def test_an_interrupted_build_leaves_the_old_file(run, boolq, write, tmp_path, m
         raise KeyboardInterrupt
 
     monkeypatch.setattr("pathlib.Path.replace", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(click.Abort):
         run("build", boolq, "--out", out)
     assert out.read_text() == "old"
     assert set(tmp_path.iterdir()) == {boolq, out}

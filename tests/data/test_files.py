@@ -126,7 +126,7 @@ PAIR = {"prompt": "Q?", "chosen": "a", "rejected": "b"}
 REFUSED = {
     "empty.csv": ("", "is empty"),
     "header.csv": (as_csv([HEADER]), "no rows"),
-    "column.csv": ("Title\nquestion,wrong\nQ?,a\n", "row 2: no column of right answers"),
+    "column.csv": ("Title\nquestion,wrong\nWhy?,x\n", "row 2: no column of right answers"),
     "twice.csv": ("question,Question,right,wrong\na,b,c,d\n", "two columns"),
     "comma.csv": ("question,right,wrong\nQ?,Paris, France,Rome\n", "row 2: more cells"),
     "quote.csv": ('question,right,wrong\nQ?,a,b\n"R?,a,b\nS?,a,b\n', "row 3: a quotation mark"),

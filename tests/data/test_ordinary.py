@@ -9,10 +9,10 @@ from ralfit.errors import InputError
     [
         ("a.csv", "Question\nCafe\u0301?\n", ()),
         ("a.csv", "My list\n\nquestion;answer\nCafé?;007\n", ("007",)),
-        ("a.jsonl", '{"question": "Café? ", "answer": [1945, "later"]}\n', ("1945",)),
+        ("a.jsonl", '{"question": "Café? ", "answer": [1945, "later"]}\n', ("1945", "later")),
     ],
 )
-def test_the_answer_is_optional_and_the_first_one_counts(tmp_path, name, content, answer):
+def test_the_answer_is_optional_and_keeps_its_aliases(tmp_path, name, content, answer):
     (tmp_path / name).write_text(content, encoding="utf-8")
     (question,) = read_ordinary(str(tmp_path / name), 10, 0)
     assert (question.text, question.true) == ("Café?", answer)

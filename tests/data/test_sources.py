@@ -97,7 +97,7 @@ def test_a_test_question_is_dropped_from_the_train_file(write, tmp_path):
 
 
 def test_a_limit_is_a_seeded_sample():
-    first, again, other = (read_corpus(DataConfig(limit=20), seed) for seed in (1, 1, 2))
+    first, again, other = (read_corpus(DataConfig(source="starter", limit=20), seed) for seed in (1, 1, 2))
     assert first == again
     assert len(first.questions) == 20
     assert first.digest != other.digest

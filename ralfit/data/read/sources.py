@@ -1,4 +1,4 @@
-"""What a source's name stands for: the starter set, a Hub data set, a file or a folder."""
+"""What a source's name stands for: a packaged set, a Hub data set, a file or a folder."""
 
 import os.path  # unlike Path, it answers for names that are too long or start with an unknown ~user
 import re
@@ -21,6 +21,7 @@ KINDS: dict[str, Callable[[File], Table]] = {
     ".parquet": arrow.read_parquet,
 }
 SETS = Path(__file__).parents[1] / "sets"
+PACKAGED = ("handbook", "starter")
 _TRUTHFULQA = "truthfulqa/truthful_qa"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _PARTS = {"train": "train", "test": "test"} | dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
@@ -49,14 +50,15 @@ def read_tables(config: DataConfig, check_header: Callable[[list[str]], object])
         yield _dataset_table(config), None
         return
     for part, name in _fold_files(path).items() if path.is_dir() else [(None, path)]:
-        file = File(name, DataConfig(encoding="utf-8") if config.source == "starter" else config, check_header)
+        file = File(name, DataConfig(encoding="utf-8") if config.source in PACKAGED else config, check_header)
         yield _read_file(file), part
 
 
 def _path(source: str) -> Path:
-    path = SETS / "starter.jsonl" if source == "starter" else os.path.expanduser(source)  # noqa: PTH111
+    path = SETS / f"{source}.jsonl" if source in PACKAGED else os.path.expanduser(source)  # noqa: PTH111
     if not os.path.exists(path):  # noqa: PTH110
-        raise InputError(f"no such file or folder: {source} (other sources: starter, truthfulqa, a Hub owner/name)")
+        others = ", ".join([*PACKAGED, "truthfulqa", "a Hub owner/name"])
+        raise InputError(f"no such file or folder: {source} (other sources: {others})")
     return Path(path)
 
 
