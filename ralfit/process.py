@@ -10,7 +10,7 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -86,7 +86,13 @@ def has_fused_attention(model: Any) -> bool:
 
 
 def takes_custom_attention(model: Any) -> bool:
-    return model.config._attn_implementation == "sdpa" and model._supports_attention_backend
+    """Whether its attention is the ordinary one, and is called through transformers' registry."""
+    return model.config.get_text_config()._attn_implementation != "eager" and model._supports_attention_backend
+
+
+def attending_with(model: Any, name: str) -> AbstractContextManager[None]:
+    """For one pass. `set_attn_implementation` would walk the whole model, and change a vision tower too."""
+    return _replaced(model.config.get_text_config(), "_attn_implementation_internal", name)
 
 
 @cache

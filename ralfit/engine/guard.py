@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from ralfit import process
 from ralfit.engine.core import Engine
 from ralfit.engine.layouts import Limits
 from ralfit.engine.packing import MIN_STEM, Tree
+from ralfit.engine.paging import PagedStream, Step
 from ralfit.progress import notice
 
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+_REJECTIONS = (RuntimeError, ValueError, TypeError, LookupError, AttributeError)
 
 
 def guarded_engine(model: Any, pack_tokens: int | None = None) -> Engine:
@@ -27,6 +30,7 @@ def guarded_engine(model: Any, pack_tokens: int | None = None) -> Engine:
     elif reason := _ruled_out(model, config) or _mismatch(engine):
         limits.packs = False
         notice(f"This model runs one sequence a row, which is slower than packing: {reason}.")
+    limits.pages = limits.packs and process.takes_custom_attention(model) and _pages_exactly(engine)
     return engine
 
 
@@ -75,7 +79,7 @@ def _mismatch(engine: Engine) -> str | None:
         )
     except torch.OutOfMemoryError:
         raise
-    except (RuntimeError, ValueError, TypeError, IndexError, AttributeError) as error:
+    except _REJECTIONS as error:
         return f"it rejects a packed row ({type(error).__name__})"
     logits = engine.model(input_ids=torch.tensor([prefix + second], device=engine.device)).logits[0, -size - 1 : -1]
     plain = logits.float().log_softmax(-1)[range(size), second].to(packed.device)
@@ -85,3 +89,17 @@ def _mismatch(engine: Engine) -> str | None:
     if (packed - plain).abs().mean() > (1e-3 if exact else 0.3):
         return "packed and plain passes disagree"
     return None
+
+
+@torch.no_grad()
+def _pages_exactly(engine: Engine) -> bool:
+    prompts = [(3, 4, 5, 6, 7), (3, 4, 8, 9, 10, 11)]
+    try:
+        paged = engine.head.log_probs(PagedStream(engine, prompts, 16).states([Step(0), Step(1)]))[1]
+    except torch.OutOfMemoryError:
+        raise
+    except _REJECTIONS:
+        return False
+    plain = engine.model(input_ids=torch.tensor(prompts[1:], device=engine.device)).logits[0, -1].float()
+    error = (paged - plain.log_softmax(-1).to(paged.device)).abs().mean()
+    return bool(error < (1e-3 if engine.model.dtype == torch.float32 else 0.3))

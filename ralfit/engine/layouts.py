@@ -27,6 +27,7 @@ class Limits:
     window: int  # past this width a packed row is no longer exact
     context: int  # the longest sequence that the model reads
     packs: bool = True
+    pages: bool = False  # whether generation may use the paged cache
     stems: bool = True
     memory_is_short: bool = False
 
