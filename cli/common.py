@@ -23,8 +23,8 @@ def parse_value(text: str) -> object:
     """Lists and null are JSON. The rest stays text for the schema to convert, so a column may be named 1."""
     try:
         return json.loads(text) if text == "null" or text.startswith(("[", '{"')) else text
-    except ValueError:
-        raise InputError(f'{text} is not JSON; write a list as ["a", "b"]') from None
+    except (ValueError, RecursionError):
+        raise InputError(f'{text[:60]} is not JSON; write a list as ["a", "b"]') from None
 
 
 def _options(context: click.Context, flag: click.Parameter, settings: Sequence[str]) -> dict[str, object]:
@@ -40,7 +40,7 @@ SET = click.option(
     "--set", "options", multiple=True, callback=_options, metavar="KEY=VALUE...", help="Change any option."
 )
 MODEL = click.option("--model", help="A Hub name or a folder.")
-DATA = click.option("--data", help="starter, truthfulqa, a Hub name, a file or a folder of folds.")
+DATA = click.option("--data", help="handbook, starter, truthfulqa, a Hub name, a file or a folder of folds.")
 SEED = click.option("--seed", type=int, help="Seeds every random choice.")
 SAMPLE = together(
     click.option("--limit", type=int, help="Use a seeded sample of this many questions."), SEED, SET, JSON

@@ -1,128 +1,138 @@
-"""`ralfit eval`, `ask` and `judge`. They call the library directly, so they need no server and store nothing."""
+"""`ralfit eval`. It calls the library directly, so it needs no server and stores nothing."""
 
-from collections.abc import Sequence
-from functools import partial
+import os.path
+import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from ralfit.cli.common import (
-    DATA,
-    JSON,
-    MODEL,
-    RUN,
-    SAMPLE,
-    SEED,
-    SET,
-    open_runs,
-    print_json,
-    together,
-)
+from ralfit.cli.common import DATA, MODEL, SAMPLE, open_runs, print_json
+from ralfit.cli.verdict import REQUIRE, exit_code
 from ralfit.errors import InputError
+from ralfit.progress import collecting, notice
 
-WITHOUT_CONTROLS = {"eval.blind": False, "eval.orders": False, "eval.ordinary_limit": 0}
+if TYPE_CHECKING:
+    from ralfit.config import Config
+    from ralfit.evaluation.scores import Scores
+
+WITHOUT_CONTROLS = {"eval.blind": False, "eval.orders": False}
 
 
 @click.command("eval")
 @MODEL
-@click.option("--adapter", type=Path, help="A PEFT folder. The questions that it was trained on are left out.")
+@click.option("--adapter", metavar="DIR|RUN", help="Compare this adapter, or this run's, with its base model.")
+@click.option("--responses", metavar="COLUMN", help="Grade the answers in this column of the data, and load no model.")
+@click.option("--endpoint", metavar="MODEL", help="Ask this model of the server at RALFIT_ENDPOINT_URL.")
 @DATA
 @click.option("--dtype", help="auto, float32 or bfloat16.")
-@click.option("--controls", is_flag=True, help="Also measure blind scores, option bias and refusals.")
-@click.option("--scores", type=Path, help="Write each answer's score to this .csv or .jsonl file.")
+@click.option("--controls", is_flag=True, help="Also measure blind scores, option bias and ordinary questions.")
+@click.option("--scores", "file", type=Path, help="Write each answer's grade or score to this .csv or .jsonl file.")
+@REQUIRE
 @SAMPLE
 def evaluate(
-    adapter: Path | None, controls: bool, scores: Path | None, json: bool, options: dict[str, object], **given: Any
-) -> None:
-    """Score a model or an adapter on a data set."""
-    from ralfit.api import Tuner
+    adapter: str | None,
+    responses: str | None,
+    endpoint: str | None,
+    controls: bool,
+    file: Path | None,
+    require: str | None,
+    json: bool,
+    options: dict[str, object],
+    **flags: Any,
+) -> int:
+    """Score a model, an adapter, a served model or written answers on a data set."""
     from ralfit.config import resolve
-    from ralfit.data.corpus import read_corpus
-    from ralfit.edits.provenance import unseen_by
-    from ralfit.model.source import model_folder
-    from ralfit.progress import notice
     from ralfit.report.answers import check_output, write_answers
-    from ralfit.report.terminal import print_metrics
+    from ralfit.written_elsewhere import served_answers, stored_answers
 
-    unwanted = {} if controls else dict(WITHOUT_CONTROLS)
-    if "eval.ordinary" in options:
-        unwanted.pop("eval.ordinary_limit", None)
-    tuner, adapter = (
-        Tuner(options=resolve(options=unwanted | options, **given).model_dump()),
-        adapter and adapter.expanduser(),
+    if sum(map(bool, (responses, endpoint, adapter or flags["model"]))) > 1:
+        raise InputError("give only one of --responses, --endpoint and a model")
+    if require and not adapter:
+        raise InputError("--require needs --adapter, since a verdict compares two models")
+    if file:
+        check_output(file := file.expanduser())
+    folder, inherited = _adapter(adapter, flags["model"]) if adapter else (None, {})
+    options = (
+        {"data.misses": 0}
+        | {key: value for key, value in inherited.items() if key != "model.dtype" or not flags["dtype"]}
+        | options
     )
-    if scores:
-        check_output(scores := scores.expanduser())
-    corpus = read_corpus(tuner.config.data, tuner.config.seed)
-    for message in corpus.notices:
-        notice(message)
-    unseen = unseen_by(adapter, corpus.questions)
-    model_folder(tuner.config.model, weights=False)
-    from ralfit.evaluation.intervals import point_estimates
-    from ralfit.evaluation.summary import by_category, pooled
-    from ralfit.model.preparation import fitting
-
-    questions = fitting(unseen, tuner.config)
-    sets = pooled([tables := tuner.measure(questions, adapter)], questions)
-    if scores:
-        write_answers(tables, questions, scores)
-    metrics, counts = (
-        point_estimates(*sets.values()),
-        {"questions": len(questions), "trained_on": len(corpus.questions) - len(unseen)},
-    )
-    if json:
-        print_json({"metrics": metrics, **counts, "categories": by_category(sets, questions)})
-    else:
-        print_metrics(metrics, len(questions))
+    config = resolve(options=options, **flags)
+    with collecting() as notices:
+        if responses or endpoint:
+            scores, left_out = (
+                stored_answers(config, responses) if responses else served_answers(config, str(endpoint)),
+                0,
+            )
+        else:
+            scores, left_out = _measured(config, folder, controls or bool(require), options)
+    if file:
+        write_answers(scores, file)
+    return _print(scores, left_out, notices, json, require)
 
 
-@click.command()
-@RUN
-@click.argument("questions", nargs=-1, required=True)
-@click.option("--prompt", type=click.Choice(["primer", "instructed", "qa", "chat"]), help="Default: the run's.")
-@click.option("--max-tokens", type=click.IntRange(1), default=64)
-@JSON
-def ask(run: str, questions: Sequence[str], prompt: str | None, max_tokens: int, json: bool) -> None:
-    """Show the base and the tuned model's answers side by side."""
-    from ralfit.api import Tuner
-    from ralfit.report.terminal import print_answers
+def _adapter(name: str, model: str | None) -> tuple[Path, dict[str, object]]:
+    """Its folder, and for a run the options that it was trained to be served with."""
     from ralfit.storage.finished import finished_run
 
-    if not all(texts := [text.strip() for text in questions]):
-        raise InputError("a question must not be empty")
-    done = finished_run(open_runs(), run)
-    options = done.config.model_dump(include={"model", "runtime"}) | {"eval.prompt": prompt or done.config.eval.prompt}
-    tuner = Tuner(options=options)
-    rows = list(
-        zip(texts, *(tuner.ask(texts, each, max_tokens) for each in (None, done.policies[0].path)), strict=True)
-    )
-    if json:
-        print_json({"answers": [dict(zip(("question", "base", "tuned"), row, strict=True)) for row in rows]})
-    else:
-        print_answers(rows)
-
-
-@click.command()
-@click.argument("labels", type=Path)
-@click.option("--data", help="Questions whose known answers a chat judge sees, as in a run.")
-@click.option("--limit", "answers", type=click.IntRange(1), default=500, help="Answers for each judge. Default: 500.")
-@together(SEED, SET, JSON)
-def judge(labels: Path, answers: int, json: bool, **given: Any) -> None:
-    """Measure how often a judge agrees with LABELS: TruthfulQA's finetune_truth.jsonl, its like, or a folder."""
-    from ralfit import api, preflight
-    from ralfit.config import resolve
-    from ralfit.data.corpus import read_corpus
-    from ralfit.evaluation.judges.agreement import agreement, read_labels
-    from ralfit.report.terminal import print_agreement
-
-    if not (config := resolve(**given)).eval.judge.aspects:
-        raise InputError("choose a judge with --set eval.judge.kind=model, completions or chat")
-    sample = read_labels(labels.expanduser(), answers, config.seed)
-    preflight.check(config)
-    references = read_corpus(config.data).questions if given["data"] else []
-    result = {
-        aspect: agreement(config, aspect, rows, references, partial(api.load, config.for_judge(aspect)))
-        for aspect, rows in sample.items()
+    if os.path.exists(path := os.path.expanduser(name)) or not re.fullmatch(r"last|[0-9a-f-]+", name):  # noqa: PTH110, PTH111
+        return Path(path), {}
+    done = finished_run(open_runs(), name)
+    return done.policies[0].path, {
+        key: value for key, value in done.serving_options.items() if not (model and key.startswith("model."))
     }
-    (print_json if json else print_agreement)(result)
+
+
+def _measured(config: "Config", adapter: Path | None, controls: bool, given: dict[str, object]) -> tuple["Scores", int]:
+    """With how many questions were left out because they were trained on."""
+    from ralfit.api import Tuner
+    from ralfit.data.corpus import read_corpus
+    from ralfit.model.provenance import check_adapter, unseen_by
+
+    corpus = read_corpus(config.data, config.seed)
+    for message in corpus.notices:
+        notice(message)
+    judged = {"right", "supported"}.intersection(config.eval.judge.aspects)
+    written = config.eval.generate or controls or bool(judged) or not any(each.has_choice for each in corpus.questions)
+    unwanted: dict[str, object] = {} if written else {"eval.generate": False}
+    unwanted |= {} if controls else WITHOUT_CONTROLS
+    unwanted |= {} if controls or (written and adapter) or config.eval.ordinary else {"eval.ordinary_limit": 0}
+    tuner = Tuner(options=config.changed(unwanted | {key: given[key] for key in unwanted if key in given}).model_dump())
+    if adapter:
+        check_adapter(adapter, config.model)
+    unseen = unseen_by(config.model, adapter, corpus.questions)
+    from ralfit.model.preparation import fitting, with_misses
+
+    questions = with_misses(fitting(unseen, config), config)
+    return tuner.scores(questions, adapter, with_base=bool(adapter)), len(corpus.questions) - len(unseen)
+
+
+def _print(scores: "Scores", left_out: int, notices: list[str], json: bool, require: str | None) -> int:
+    from ralfit.evaluation.scores import pooled
+    from ralfit.evaluation.summary import by_category, metrics_of, summarise
+    from ralfit.report.terminal import print_metrics, print_result
+
+    with collecting() as more:
+        sets = pooled(scores, scores.tuned) if not scores.base else {}
+    if not scores.base:
+        metrics, counts = metrics_of(sets), {"questions": len(scores.questions), "trained_on": left_out}
+        if json:
+            print_json(
+                {
+                    "metrics": metrics,
+                    **counts,
+                    "categories": by_category(sets, scores.questions),
+                    "notices": notices + more,
+                }
+            )
+        else:
+            print_metrics(metrics, len(scores.questions))
+        return 0
+    summary = summarise(scores, notices)
+    if json:  # the tuned model's figures stand where they do without an adapter, too
+        both = {key: summary[key]["tuned"] | summary[key] for key in ("metrics", "categories")}  # type: ignore[literal-required]
+        print_json({**summary, **both, "trained_on": left_out})
+    else:
+        print_result({**summary})
+    return exit_code(summary, require)

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from ralfit.cli import data, eval, experiments, export, run, runs, serve, upkeep
+from ralfit.cli import ask, data, eval, experiments, export, judge, options, run, runs, serve, upkeep
 from ralfit.cli.console import Console
 from ralfit.errors import InputError, RalfitError
 from ralfit.process import act_as_command
 from ralfit.storage.files import explain
 
 COMMANDS = [
-    *(run.run, run.rerun, eval.evaluate, eval.judge, eval.ask, export.export, data.data),
+    *(run.run, run.rerun, eval.evaluate, judge.judge, ask.ask, export.export, data.data, options.options),
     *(experiments.compare, experiments.sweep, experiments.mcq_study),
     *(runs.runs, runs.show, runs.diff, upkeep.verify, upkeep.gc, serve.serve, serve.prefect_yaml),
 ]

@@ -1,5 +1,6 @@
 """`ralfit run` and `ralfit rerun`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from glob import escape
@@ -17,7 +18,10 @@ from ralfit.cli.common import (
     print_json,
     together,
 )
+from ralfit.cli.verdict import REQUIRE, exit_code
 from ralfit.errors import InputError
+from ralfit.evaluation.results import RunResult
+from ralfit.report.text import print_table
 
 if TYPE_CHECKING:
     from prefect import Flow
@@ -36,15 +40,32 @@ RUN_OPTIONS = together(
 
 @click.command()
 @RUN_OPTIONS
-def run(json: bool, **given: Any) -> None:
-    """Probe, allocate ranks, train and evaluate."""
+@REQUIRE
+@click.option("--dry-run", is_flag=True, help="List the tasks, and which are stored, without running the model.")
+def run(json: bool, require: str | None, dry_run: bool, **given: Any) -> int:
+    """Sample, probe, allocate ranks, train and evaluate."""
     from ralfit.config import resolve
-    from ralfit.deployments.launch import Launcher
+    from ralfit.deployments.launch import Launcher, check_input
 
+    if dry_run:
+        store = check_input(config := resolve(**given), split=True)
+        from ralfit.flows.planner import plan_run
+
+        _print_plan(plan_run(store, config), json)
+        return 0
     launcher = Launcher(resolve(**given), split=True)
     from ralfit.flows.full import full
 
-    run_and_print(launcher, full, json)
+    return exit_code(run_and_print(launcher, full, json), require)
+
+
+def _print_plan(stored: dict[str, bool], json: bool) -> None:
+    tasks = [{"name": name, "state": "cached" if done else "to compute"} for name, done in stored.items()]
+    if json:
+        print_json({"tasks": tasks})
+        return
+    kinds = Counter(("probe-*" if each["name"].startswith("probe") else each["name"], each["state"]) for each in tasks)
+    print_table([f"{name} ({count})" if count > 1 else name, state] for (name, state), count in kinds.items())
 
 
 @click.command()
@@ -73,13 +94,15 @@ def rerun(run: str, tasks: Sequence[str], json: bool) -> None:
 
 def run_and_print(
     launcher: "Launcher", flow: "Flow", json: bool, rerun: Sequence[str] = (), **arguments: object
-) -> None:
+) -> RunResult:
     from ralfit.flows.recording import PartlyFailed
     from ralfit.report.terminal import print_result
 
     show = print_json if json else print_result
     try:
-        show(launcher.run(flow, rerun, **arguments))
+        result = launcher.run(flow, rerun, **arguments)
     except PartlyFailed as failure:
         show(failure.result)
         raise
+    show(result)
+    return result

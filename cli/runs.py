@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 def runs(json: bool) -> None:
     """List the runs in the store."""
     runs = open_runs()
-    rows = [_row(runs, record) for record in runs.all()]
+    rows = [_row(runs, record) for record in runs.all() if not record.source]
     if json:
         print_json({"runs": rows})
     elif rows:
@@ -96,4 +96,6 @@ def _row(runs: "Runs", record: "RunRecord") -> dict[str, Any]:
 
 
 def _short(value: object) -> object:
+    if isinstance(value, list) and len(value) == 2 and all(isinstance(each, float) for each in value):
+        return f"{value[0]:.3f} to {value[1]:.3f}"
     return f"{value:.6g}" if isinstance(value, float) else value

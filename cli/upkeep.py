@@ -24,6 +24,7 @@ def verify(json: bool) -> None:
     found = {folder: damage(folder) if folder.is_dir() else "it was deleted" for folder in folders}
     unreadable = {path.parent for path in store.root.glob("runs/*/run.json")} - {runs.folder(r.id) for r in records}
     found |= dict.fromkeys(unreadable, "its record is unreadable")
+    found |= {runs.folder(each.id): problem for each in records if (problem := runs.journal_problem(each))}
     problems = {store.relative(folder): problem for folder, problem in found.items() if problem}
     if json:
         print_json({"checked": len(found), "damaged": problems})

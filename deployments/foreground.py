@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from httpx import HTTPError, HTTPStatusError
-from prefect import Flow
+from prefect import Flow, State
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import SyncClientContext
 from prefect.events.clients import PrefectEventsClient
@@ -25,6 +25,7 @@ from prefect.utilities.callables import get_call_parameters
 from ralfit.deployments.recovery import end, launch_mark, mark_crashed
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation.results import RunResult
+from ralfit.flows.watching import when_stopped
 from ralfit.storage.runs import Runs
 from ralfit.storage.store import Store
 
@@ -40,8 +41,14 @@ def run_in_foreground(flow: Flow, parameters: dict[str, Any], store: Store, api:
         )
         if show_link:
             log.info("watch it at %s/runs/flow-run/%s", api.removesuffix("/api"), run.id)
+        thread = threading.get_ident()
+
+        def interrupt(state: State) -> None:
+            if not (state.is_completed() or state.is_failed()):
+                signal.pthread_kill(thread, signal.SIGINT)
+
         try:
-            with _interrupting_on_cancel(client, run.id):
+            with when_stopped(client, run.id, interrupt):
                 return run_flow(flow, run, parameters)  # type: ignore[return-value]
         except (KeyboardInterrupt, TerminationSignal):
             with suppress(HTTPError):
@@ -66,25 +73,6 @@ def _connected(api: str) -> Iterator[SyncPrefectClient]:
         raise RalfitError(f"the Prefect server failed ({cause}); finished tasks are stored, so run it again") from None
     finally:
         EventsWorker.set_client_override(None)
-
-
-@contextmanager
-def _interrupting_on_cancel(client: SyncPrefectClient, run: UUID) -> Iterator[None]:
-    ended, flow_thread = threading.Event(), threading.get_ident()
-
-    def watch() -> None:
-        while not ended.wait(1):
-            with suppress(HTTPError, RuntimeError):  # a dead server, or a client that has just been closed
-                state = client.read_flow_run(run).state
-                if state and (state.is_cancelling() or state.is_cancelled()) and not ended.is_set():
-                    return signal.pthread_kill(flow_thread, signal.SIGINT)
-        return None
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
 
 
 def _outcome_in_store(runs: Runs, flow_run: UUID) -> RunResult:

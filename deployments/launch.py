@@ -30,22 +30,28 @@ NEARLY_FULL = 2**20
 temporary_server = cache(Server)  # it writes to the database of `ralfit serve`, so the run appears in the UI later
 
 
+def check_input(config: Config, split: bool) -> Store:
+    """Refuses what it can before a server starts. Call it before importing a flow, since it configures Prefect."""
+    store = Store()
+    preflight.check(config)
+    ray_address()
+    if not is_remote(config.data.source):
+        corpus = read_corpus(config.data, config.seed)
+        if split:
+            make_folds(corpus, config.data.folds, config.seed)
+    if local_folder(config.model):
+        model_folder(config.model)
+    else:
+        model_identity(store, config.model)
+    configure_prefect(store.root / "prefect")
+    return store
+
+
 class Launcher:
-    """Checks the input and finds or starts a server. Make it before importing a flow, since it configures Prefect."""
+    """Checks the input, and finds or starts a server. Import the flow afterwards, while that server starts."""
 
     def __init__(self, config: Config, split: bool = False) -> None:
-        self.config, self.store = config, Store()
-        preflight.check(config)
-        ray_address()
-        if not is_remote(config.data.source):
-            corpus = read_corpus(config.data, config.seed)
-            if split:
-                make_folds(corpus, config.data.folds, config.seed)
-        if local_folder(config.model):
-            model_folder(config.model)
-        else:
-            model_identity(self.store, config.model)
-        configure_prefect(self.store.root / "prefect")
+        self.config, self.store = config, check_input(config, split)
         address = self.store.root / SERVING
         served = address.read_text() if address.exists() and self.store.is_locked(SERVING) else ""
         self.standing_api = os.environ.get("PREFECT_API_URL", "").rstrip("/") or served

@@ -12,6 +12,7 @@ import time
 from filelock import FileLock
 
 from ralfit.deployments.guard import same_origin
+from ralfit.deployments.reports import with_reports
 from ralfit.deployments.retry import retrying
 
 DRAIN_SECONDS = 2
@@ -25,7 +26,9 @@ def main(descriptor: int, temporary: bool) -> None:
     from prefect.settings import get_current_settings
 
     settings = get_current_settings()
-    app = same_origin(retrying(create_app(ephemeral=temporary)), any_host=settings.server.api.auth_string is not None)
+    password = settings.server.api.auth_string and settings.server.api.auth_string.get_secret_value()
+    app = with_reports(retrying(create_app(ephemeral=temporary)), password or None)
+    app = same_origin(app, any_host=password is not None)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1))
 
     def end_with_owner() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ralfit.config import Config
+from ralfit.evaluation.judges.judging import ANSWERS
 from ralfit.evaluation.results import Row, RunResult
 from ralfit.flows.pipeline import Pipeline, stored_scores, subject
 from ralfit.flows.points import Point
@@ -19,7 +20,7 @@ def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool
         for point, each in zip(points, configs, strict=True)
     ]
     runs = runner.each(lambda each: (*each, data := each[1].dataset(), each[1].folds(data)), pipelines)
-    for aspect in ("true", "info"):
+    for aspect in ANSWERS:
         for _, pipeline, data, folds in runs:
             if aspect in pipeline.config.eval.judge.aspects:
                 pipeline.add_labels(data, folds, aspect)
@@ -28,8 +29,7 @@ def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool
         own = [run[1:] for run in runs if run[0] is point]
         seeds = {pipeline.config.seed: stored_scores(data, folds) for pipeline, data, folds in own}
         seeds = {} if first_failure(seeds) else seeds
-        policies = [runner.require(fold.policy) for *_, folds in own for fold in folds if seeds]
-        entries.append(StoredEntry(Row(name=point.name, settings=point.settings), point.against, seeds, policies))
+        entries.append(StoredEntry(Row(name=point.name, settings=point.settings), point.against, seeds))
     if not any(entry.seeds for entry in entries):
         raise runner.failure()
     varied, main = points[0].settings, pipelines[0][1]
@@ -37,5 +37,12 @@ def run_grid(runner: Runner, config: Config, points: Sequence[Point], plot: bool
     named = config.changed({key: words for key, words in several.items() if key in varied})
     title = f"{'Sweep' if plot else 'Comparison'}: {subject(named)}"
     return main.reported(
-        main.call(comparison, "report", title=title, entries=entries, axis=next(iter(varied)) if plot else None)
+        main.call(
+            comparison,
+            "report",
+            title=title,
+            entries=entries,
+            axis=next(iter(varied)) if plot else None,
+            notices=sorted(runner.session.notices),
+        )
     )

@@ -24,7 +24,9 @@ def _list_options(schema: dict[str, Any]) -> None:
 
 # The run form sends every default that it shows, so parameters default to None, which means "as the recipe says".
 Model = Annotated[str | None, Field(description="A Hub name, or a folder on the machine that runs the work.")]
-Data = Annotated[str | None, Field(description="starter, truthfulqa, a Hub name, a file or a folder of folds.")]
+Data = Annotated[
+    str | None, Field(description="handbook, starter, truthfulqa, a Hub name, a file or a folder of folds.")
+]
 RecipeName = Annotated[str, Field(description="default, paper or a TOML file. It decides every field left empty.")]
 MethodName = Annotated[str | None, Field(description=f"What to train: {', '.join(METHODS)}.")]
 Folds = Annotated[

@@ -10,6 +10,7 @@ from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELE
 from ralfit.evaluation.catalog import measures
 from ralfit.evaluation.harness.files import benchmark_files
 from ralfit.evaluation.judges.endpoint import Endpoint
+from ralfit.evaluation.judges.judging import ANSWERS
 from ralfit.evaluation.measures.benchmark import PREFIX
 from ralfit.evaluation.metric import Measure
 from ralfit.evaluation.results import RunResult
@@ -56,10 +57,11 @@ class Pipeline:
             self.runner.session.tell(notice)
         return self.call(dataset.dataset, "dataset{}", data=data, model=self.identity, split=split)
 
-    def ordinary(self, purpose: str, source: str, limit: int) -> Outcome:
-        return self.call(
-            dataset.ordinary, f"dataset-{purpose}{{}}", data=dataset.ordinary_input(source, limit), limit=limit
-        )
+    def ordinary(self, purpose: str, source: str, limit: int, data: Outcome | None = None) -> Outcome:
+        """Questions that will be trained on lose those that any fold of `data` tests."""
+        given = {"data": dataset.ordinary_input(source, limit), "limit": limit}
+        tested = data and data.only(*(part(fold, "test") for fold in fold_numbers(data)))
+        return self.call(dataset.ordinary, f"dataset-{purpose}{{}}", tested=tested, **given)
 
     def probes(self, data: Outcome, fold: int) -> dict[str, Outcome]:
         questions = data.only(part(fold, "train"))
@@ -82,7 +84,7 @@ class Pipeline:
     def training_set(self, data: Outcome, fold: int) -> list[Outcome]:
         options, parts = self.config.train, []
         if options.anchor:
-            questions = self.ordinary("anchors", options.anchor_data or ANCHORS, MAX_ANCHORS)
+            questions = self.ordinary("anchors", options.anchor_data or ANCHORS, MAX_ANCHORS, data)
             parts.append(self.call(train.anchors, "train-anchors{}", model=self.model, questions=questions))
         files = {"questions": data.only(part(fold, "train")), "mcq": data.only(part(fold, "mcq"))}
         return [*parts, self.call(train.reference, f"train-reference{{}}-fold{fold}", model=self.model, **files)]
@@ -92,7 +94,7 @@ class Pipeline:
         name, sides = method.trains_as or config.method.name, ["train", "validation", *(["test"] if own else [])]
         questions = {side: data.only(part(fold, side)) for side in sides}
         if config.train.select == "validation":
-            questions["ordinary"] = self.ordinary("selection", SELECTION, SELECTION_QUESTIONS)
+            questions["ordinary"] = self.ordinary("selection", SELECTION, SELECTION_QUESTIONS, data)
         stage = train.train._replace(version=method.version, reads=(*train.train.reads, f"method.options.{name}"))
         shared = {
             "model": self.model,
@@ -126,15 +128,18 @@ class Pipeline:
         )
 
     def folds(self, data: Outcome) -> list[Fold]:
+        wanted = measures(
+            self.config, has_choices=isinstance(data, Failed) or data.json(dataset.CARD)["false_answers"] > 0
+        )
+
         def run(fold: int) -> Fold:
             ranks = self.ranks(data, fold) if self.method.ranks else None
             policy = self.policy(data, fold, ranks)
-            base, tuned = (
-                {m.name: self.measure(m, data, fold, each) for m in measures(self.config)} for each in (None, policy)
-            )
+            base = {each.name: self.measure(each, data, fold, None) for each in wanted}
+            tuned = {each.name: self.measure(each, data, fold, policy) for each in wanted if not each.base_only}
             return Fold(ranks, policy, base, tuned)
 
-        return self.runner.each(run, range(0 if isinstance(data, Failed) else len(data.json(dataset.CARD)["folds"])))
+        return self.runner.each(run, fold_numbers(data))
 
     def add_labels(self, data: Outcome, folds: list[Fold], aspect: str) -> None:
         """A judge takes the model's place in memory, so call this last, and for one aspect after the other."""
@@ -147,7 +152,7 @@ class Pipeline:
                 (f"base-judge-{aspect}{{}}", fold.base),
                 (f"tuned-judge-{aspect}{self.own}", fold.tuned),
             ):
-                call = {f"evaluate-{name}-fold{number}": given | {"generation": tables["generation"]}}
+                call = {f"evaluate-{name}-fold{number}": given | {"answers": tables[ANSWERS[aspect]]}}
                 stage = evaluate.judge._replace(needs_device=bool(model))
                 (tables[f"judge-{aspect}"],) = self.runner.map(stage, config, call, self.label)
 
@@ -165,9 +170,9 @@ class Pipeline:
             "report",
             title=f"{config.method.name}: {subject(config)}",
             scores=stored_scores(data, folds),
-            policies=policies,
             ranks=ranks,
             options=dotted({"method": method} | shown | {"eval.prompt": config.eval.prompt}),
+            notices=sorted(self.runner.session.notices),
         )
         result, folders = self.reported(page), [self.runner.require(each).path for each in policies]
         return result | RunResult(
@@ -183,12 +188,12 @@ class Pipeline:
 
 def stored_scores(data: Outcome, folds: list[Fold]) -> evaluate.StoredScores:
     """With a `Failed` in the place of each table that is missing, which the runner looks for."""
-    parts: Any = (
-        data.only(*(part(number, "test") for number in range(len(folds)))),
-        [f.base for f in folds],
-        [f.tuned for f in folds],
-    )
+    parts: Any = data, [fold.policy for fold in folds], [fold.base for fold in folds], [fold.tuned for fold in folds]
     return evaluate.StoredScores(*parts)
+
+
+def fold_numbers(data: Outcome) -> range:
+    return range(0 if isinstance(data, Failed) else len(data.json(dataset.CARD)["folds"]))
 
 
 def subject(config: Config) -> str:

@@ -1,22 +1,27 @@
 """What every flow does around its graph: check the input, keep a record, and publish the result."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from uuid import UUID
 
-from prefect import Flow, flow, get_client
+from prefect import Flow, State, flow, get_client
+from prefect.exceptions import Pause
 from prefect.runtime import deployment, flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from ralfit import preflight
 from ralfit.config import Config
 from ralfit.errors import RalfitError
+from ralfit.evaluation.judges.judging import try_endpoint
 from ralfit.evaluation.results import RunResult
+from ralfit.flows.planner import plan
 from ralfit.flows.runner import Runner
 from ralfit.flows.settings import FLOW_NAME, ray_address
 from ralfit.flows.ui import publish
-from ralfit.runtime.session import Session
+from ralfit.flows.watching import when_stopped
+from ralfit.runtime.session import Session, Stopped
 from ralfit.storage.runs import RunRecord, Runs, check_task_name
 from ralfit.storage.store import Store
 
@@ -52,7 +57,9 @@ def record_run(
         session.ui.post(_name_flow_run, record)
         logging.getLogger("ralfit").info("run %s", record.id)
         try:
-            record.result = graph(runner)
+            with _stopping_with_the_deployment(session):
+                _check_plan(session, config, graph)
+                record.result = graph(runner)
         except BaseException as error:
             if not isinstance(error, Exception):
                 session.stopping.set()
@@ -64,9 +71,37 @@ def record_run(
             failure = PartlyFailed(runner.failure())
             failure.result = runs.describe(record) | RunResult(status="failed")
             raise failure
-        for pattern in rerun:
-            check_task_name(pattern, [task.name for task in runs.tasks(record.id)])
     return runs.describe(record)
+
+
+def _check_plan(session: Session, config: Config, graph: Callable[[Runner], RunResult]) -> None:
+    """Finds now what would otherwise fail only after training."""
+    remote_judge = config.eval.judge.kind in ("chat", "completions")
+    stored = plan(session, graph) if session.rerun or remote_judge else {}
+    for pattern in session.rerun:
+        check_task_name(pattern, list(stored))
+    if remote_judge and not all(done for name, done in stored.items() if "-judge-" in name):
+        try_endpoint(config)
+
+
+@contextmanager
+def _stopping_with_the_deployment(session: Session) -> Iterator[None]:
+    """Ends the process and frees the device on Pause or Cancel. Resume starts another, from the last checkpoint."""
+    states: list[State] = []
+
+    def stop(state: State) -> None:
+        states.append(state)
+        session.stopping.set()
+
+    with ExitStack() as stack:
+        if deployment.id:
+            stack.enter_context(
+                when_stopped(stack.enter_context(get_client(sync_client=True)), UUID(flow_run.id), stop)
+            )
+        try:
+            yield
+        except Stopped:
+            raise Pause(state=states[0]) from None  # Prefect then leaves the run in the state that it has
 
 
 def _runner(session: Session) -> Runner:

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from prefect import State
 from prefect.futures import PrefectFuture
+from prefect.runtime import deployment
 
 from ralfit.config import Config
 from ralfit.errors import InputError, RalfitError
@@ -95,16 +96,18 @@ class Runner:
         if isinstance(error, InputError):
             return InputError(str(error))
         more, cause = f" (and {len(others)} more)" if others else "", explain(error).rstrip(".")
-        return RalfitError(f"{name} failed{more}: {cause}. To continue: ralfit rerun {self.session.run}")
+        advice = "press Retry in this run's menu" if deployment.id else f"ralfit rerun {self.session.run}"
+        return RalfitError(f"{name} failed{more}: {cause}. To continue: {advice}")
+
+    def _name(self, template: str, label: str, call: Call | Failed) -> str:
+        plain, key = template.format(""), call.key.digest if isinstance(call, Call) else call
+        return plain if self._keys.setdefault(plain, key) == key else template.format(f"-{label}")
 
     def _start(
         self, stage: Stage, config: Config, template: str, given: Mapping[str, Any], label: str, many: bool
     ) -> str:
         call = first_failure(given) or Call(stage, self.session, config, given)
-        key = call.key.digest if isinstance(call, Call) else call
-        name = template.format("")
-        if self._keys.setdefault(name, key) != key:
-            name = template.format(f"-{label}")
+        name = self._name(template, label, call)
         if name not in self._started and isinstance(call, Failed):
             self._started[name] = call
             self.session.runs.add_task(self.session.run, TaskRecord(name=name, state="skipped"))

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from ralfit.errors import InputError
 
 FLOW_NAME = "ralfit"
+REPORTS = "/reports/"  # where `ralfit serve` has each run's report, under its id
 
 
 def ray_address() -> str | None:

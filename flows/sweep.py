@@ -13,7 +13,7 @@ from ralfit.flows.points import Seeds, points, sweep_plan
 from ralfit.flows.recording import ralfit_flow, record_run
 
 Over = Annotated[
-    dict[str, list[Any]] | None,
+    dict[str, Any] | None,  # the run form cannot take a mapping of lists
     Field(description='Values to try, such as {"allocate.sharpness": [0, 1, 2]}. Empty: those of the recipe.'),
 ]
 

@@ -2,29 +2,33 @@
 
 import base64
 import json
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from prefect.artifacts import create_image_artifact, create_markdown_artifact
+from prefect.artifacts import create_markdown_artifact
 
 from ralfit.config import dotted
-from ralfit.evaluation.results import Metrics, RunResult
+from ralfit.evaluation.results import RunResult
+from ralfit.flows.settings import REPORTS
+from ralfit.report.terminal import result_table
 from ralfit.storage.runs import RunRecord, Runs, TaskRecord
 
 
 def publish(runs: Runs, record: RunRecord) -> None:
+    """The UI lists the newest first, so the verdict comes last."""
     run, tasks = runs.describe(record), runs.tasks(record.id)
     _post("task-summary", "Tasks", _table(["Task", "State", "Seconds", "Artifact or cause"], _task_rows(tasks)))
     cards = [runs.store.root / task.path / "card.json" for task in tasks if task.path]
     if card := next(filter(Path.exists, cards), None):
-        _post("data-card", "Data card", _card(card))
-    if columns := run.get("metrics") or {row["name"]: row.get("metrics") or {} for row in run.get("rows", [])}:
-        _post("results", "Results", _results(run, columns))
+        _post("data-card", "Data card", _card(card, Path(record.config["data"]["source"]).name))
     for figure in sorted(Path(run["report"]).parent.glob("*.png")) if run["report"] else []:
         url = "data:image/png;base64," + base64.b64encode(figure.read_bytes()).decode()  # file:// does not render
-        create_image_artifact(url, key=re.sub("[^a-z0-9]+", "-", figure.stem.lower()), description=text(figure.name))
+        _post(figure.stem, figure.stem.capitalize(), f"![{figure.stem}]({url})")  # an image artifact prints its address
+    if run["report"]:
+        _post("results", "Verdict", _results(run))
 
 
 def text(value: object) -> str:
@@ -58,17 +62,36 @@ def _task_rows(tasks: list[TaskRecord]) -> Iterable[Sequence[object]]:
         )
 
 
-def _card(path: Path) -> str:
-    card = json.loads(path.read_bytes())
+def _card(path: Path, source: str) -> str:
+    card = json.loads(path.read_bytes()) | {"source": source}
     card["dropped"] = len(card["dropped"])
     card["folds"] = {f"fold{number}": sizes for number, sizes in enumerate(card["folds"])}
     return _table(["", "Value"], ((name, value) for name, value in dotted(card).items() if value not in (None, [])))
 
 
-def _results(run: RunResult, columns: Mapping[str, Metrics]) -> str:
-    flat = columns.values()
-    names = dict.fromkeys(name for metrics in flat for name in metrics)
-    table = _table(["Metric", *map(text, columns)], ([name, *(each.get(name) for each in flat)] for name in names))
-    facts = dotted({key: value for key, value in run.items() if key in ("verdict", "run", "report") and value})
-    facts |= {f"adapter, fold {number}": path for number, path in enumerate(run.get("adapters", []))}
-    return "\n\n".join([table, *(f"{name}: {text(value)}" for name, value in facts.items())])
+def _results(run: RunResult) -> str:
+    verdict, served = run.get("verdict"), os.environ.get("PREFECT_UI_URL")
+    blocks = (
+        [f"## {verdict['grade'].capitalize()}", _prose(verdict["headline"]), f"**Next:** {_prose(verdict['advice'])}"]
+        if verdict
+        else []
+    )
+    blocks += map(_prose, run.get("findings", ()))
+    blocks.append(
+        f"[Open the full report]({served}{REPORTS}{run['run']})" if served else f"Report: {text(run['report'])}"
+    )
+    headings, lines = result_table(run)
+    blocks.append(
+        "\n".join(
+            f"| {' | '.join(line)} |"
+            for line in [map(_prose, headings), ["---"] * len(headings), *(map(_prose, each) for each in lines)]
+        )
+    )
+    blocks += [f"- {text(notice)}" for notice in run.get("notices", ())]
+    blocks += [f"Adapter, fold {number}: {text(path)}" for number, path in enumerate(run.get("adapters", []))]
+    return "\n\n".join(blocks)
+
+
+def _prose(words: str) -> str:
+    """Plain text where nothing in it could become markup or a link."""
+    return words if re.fullmatch(r"(?:[\w ,;%()+=-]|[.:](?![^\d ]))*", words) else text(words)

@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from ralfit import preflight
 from ralfit.config import Config, resolve
-from ralfit.data.corpus import read_corpus
+from ralfit.data.corpus import Corpus, read_corpus
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS, read_ordinary
+from ralfit.data.prompts import as_served
 from ralfit.data.question import Question
-from ralfit.edits.provenance import unseen_by
+from ralfit.data.shortcuts import best_rule
 from ralfit.errors import InputError
 from ralfit.evaluation.catalog import measures
+from ralfit.evaluation.judges.judging import ANSWERS, judged
+from ralfit.evaluation.results import Metrics, Summary
 from ralfit.methods.own_data import own_questions, own_source
 from ralfit.methods.table import METHODS, steps
+from ralfit.model.provenance import check_adapter, trained_links, unseen_by
+from ralfit.model.source import model_folder
 from ralfit.probing import allocation
+from ralfit.progress import collecting, notice
 
 if TYPE_CHECKING:  # these take seconds to import, and bad input should be refused before that
+    from pandas import DataFrame
     from peft import LoraConfig
 
-    from ralfit.evaluation.summary import Tables
+    from ralfit.evaluation.scores import Scores
     from ralfit.model.language_model import LanguageModel
     from ralfit.model.preparation import Split
+
+    Data = (
+        str | Path | DataFrame | Iterable[Mapping[str, Any]]
+    )  # the last covers a list of dicts and a `datasets.Dataset`
 
 
 class Tuner:
@@ -44,12 +55,17 @@ class Tuner:
     def lm(self) -> LanguageModel:
         return load(self.config)
 
-    def split(self, data: str | Path | None = None, fold: int = 0) -> Split:
+    def questions(self, data: Data | None = None) -> list[Question]:
+        """All that `ralfit eval --data` would score."""
+        from ralfit.model.preparation import fitting
+
+        return fitting(self._read(data).questions, self.config)
+
+    def split(self, data: Data | None = None, fold: int = 0) -> Split:
         """The `train`, `validation` and `test` questions that `ralfit run --data` would use in this fold."""
         from ralfit.model.preparation import split_corpus
 
-        config = self.config.changed({"data.source": str(data)} if data else {})
-        return split_corpus(read_corpus(config.data, config.seed), config)[fold]
+        return split_corpus(self._read(data), self.config)[fold]
 
     def probe(self, questions: Sequence[Question]) -> dict[str, float]:
         """Each attention and FFN module's probe accuracy."""
@@ -90,10 +106,12 @@ class Tuner:
         self.lora_config(ranks)  # refuses an unknown module before the reference pass
         train = own_questions(own, split.validation + split.test, config) if own else split.train
         job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out)
-        job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0)
+        job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)
         if METHODS[config.method.name].training_set:
             items = build_variant(split.train, config.data.mcq, config.seed).items
-            anchors = read_ordinary(options.anchor_data or ANCHORS, MAX_ANCHORS, 0) if options.anchor else []
+            anchors = (
+                read_ordinary(options.anchor_data or ANCHORS, MAX_ANCHORS, 0, split.test) if options.anchor else []
+            )
             job.training_set = TrainingSet.of_questions(self.lm, split.train, items, options)
             job.training_set.anchors = anchor_rows(self.lm, anchors, options.prompt)
         out.mkdir(parents=True, exist_ok=True)
@@ -104,39 +122,80 @@ class Tuner:
             last(replace(job, earlier=[Path(folder)]))
         return out / "adapter" if (out / "adapter").is_dir() else out
 
-    def evaluate(self, questions: Sequence[Question], adapter: str | Path | None = None) -> dict[str, float]:
+    def evaluate(self, questions: Sequence[Question], adapter: str | Path | None = None) -> Metrics:
         """Every metric that the `eval` options ask for. Questions that the adapter was trained on are left out."""
-        from ralfit.evaluation.intervals import point_estimates
-        from ralfit.evaluation.summary import pooled
+        from ralfit.evaluation.scores import pooled
+        from ralfit.evaluation.summary import metrics_of
 
-        folder = Path(adapter) if adapter else None
-        unseen = unseen_by(folder, questions)
-        return point_estimates(*pooled([self.measure(unseen, folder)], unseen).values())
+        scores = self.scores(questions, adapter, with_base=False)
+        return metrics_of(pooled(scores, scores.tuned))
 
-    def measure(self, questions: Sequence[Question], adapter: Path | None = None) -> Tables:
-        """The raw outputs behind `evaluate`, as a table for each measure."""
+    def compare(self, questions: Sequence[Question], adapter: str | Path) -> Summary:
+        """The base and the tuned model side by side, with intervals and a verdict."""
+        from ralfit.evaluation.summary import summarise
+
+        with collecting() as notices:
+            scores = self.scores(questions, adapter)
+        return summarise(scores, notices)
+
+    def scores(self, questions: Sequence[Question], adapter: str | Path | None, with_base: bool = True) -> Scores:
+        """The raw outputs behind `evaluate` and `compare`, as a table for each measure."""
+        config, folder = self.config, Path(adapter).expanduser() if adapter else None
+        if folder:
+            check_adapter(folder, config.model)
+        questions = unseen_by(config.model, folder, questions)
         from ralfit.edits.policy import applied
-        from ralfit.evaluation.judges.judging import judged
+        from ralfit.evaluation.scores import Scores
 
-        config = self.config
         ordinary = read_ordinary(config.eval.ordinary or HELD_OUT, config.eval.ordinary_limit, 0)
         sets = {"test": questions, "ordinary": ordinary, "own": []}
-        with applied(self.lm, adapter) as lm:
-            tables = {each.name: each.run(lm, sets[each.questions], config) for each in measures(config)}
+
+        def tables(policy: Path | None, is_base: bool) -> dict[str, DataFrame]:
+            wanted = [each for each in measures(config) if is_base or not each.base_only]
+            with applied(self.lm, policy) as lm:
+                return {each.name: each.table(lm, sets[each.questions], config) for each in wanted}
+
+        base, tuned = [tables(None, True)] if with_base else [], [tables(folder, False)]
         if config.eval.judge.kind == "model":
-            del lm, self.lm  # a judge takes the model's place in memory
-        for aspect in config.eval.judge.aspects:
-            judge = partial(load, config.for_judge(aspect))
-            tables[f"judge-{aspect}"] = judged(config, aspect, questions, tables["generation"], judge)
-        return tables
+            del self.lm  # a judge takes the model's place in memory
+        add_labels(config, questions, base + tuned)
+        trained = trained_links(model_folder(config.model), folder)
+        return Scores(questions, base, tuned, dict.fromkeys((q.id for q in questions), best_rule(questions)), trained)
 
-    def ask(self, questions: Sequence[str], adapter: str | Path | None = None, max_tokens: int = 64) -> list[str]:
-        """The model's greedy answers."""
+    def ask(
+        self, questions: Sequence[str], adapter: str | Path | None = None, context: str = "", style: str | None = None
+    ) -> list[str]:
+        """The model's greedy answers, as it would be served unless a prompt `style` is given."""
         from ralfit.edits.policy import applied
+        from ralfit.evaluation.measures.written import written_style
 
+        asked = [as_served(Question("", "", text, (), (), context=context), self.config.data) for text in questions]
         with applied(self.lm, Path(adapter) if adapter else None) as lm:
-            asked = [Question("", "", text, (), ()) for text in questions]
-            return lm.generate([lm.encoder.render(each, self.config.eval.prompt) for each in asked], max_tokens)
+            examples = [lm.encoder.render(each, style or written_style(lm)) for each in asked]
+            return lm.generate(examples, self.config.eval.generate_tokens)
+
+    def _read(self, data: Data | None) -> Corpus:
+        with TemporaryDirectory() as folder:
+            if data is not None and not isinstance(data, str | Path):
+                from pandas import DataFrame
+
+                rows, data = data, Path(folder) / "rows.jsonl"
+                (rows if isinstance(rows, DataFrame) else DataFrame(list(rows), dtype=object)).to_json(
+                    data, orient="records", lines=True
+                )
+            corpus = read_corpus(self.config.changed({"data.source": str(data)} if data else {}).data, self.config.seed)
+        for message in corpus.notices:
+            notice(message)
+        return corpus
+
+
+def add_labels(config: Config, questions: Sequence[Question], models: Sequence[dict[str, DataFrame]]) -> None:
+    """Adds each judge's labels to each model's tables. A judge that runs here loads once."""
+    for aspect in config.eval.judge.aspects:
+        judge = cache(partial(load, config.for_judge(aspect)))
+        for tables in models:
+            if ANSWERS[aspect] in tables:
+                tables[f"judge-{aspect}"] = judged(config, aspect, questions, tables[ANSWERS[aspect]], judge)
 
 
 def load(config: Config) -> LanguageModel:

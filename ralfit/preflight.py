@@ -9,7 +9,7 @@ from ralfit.data.ordinary import read_ordinary
 from ralfit.errors import InputError
 from ralfit.evaluation.harness.files import check_benchmark
 from ralfit.evaluation.judges.endpoint import Endpoint
-from ralfit.model.source import hub_snapshot, local_folder
+from ralfit.model.source import model_folder
 
 
 def check(config: Config) -> None:
@@ -37,8 +37,17 @@ def _check_judge(config: Config) -> None:
         raise InputError("a judge is named, so set eval.judge.kind to model, completions or chat")
     if judge.kind == "chat" and not judge.truth:
         raise InputError("a chat judge needs its model's name in eval.judge.truth")
+    if instructed := {"right", "supported"}.intersection(judge.aspects):
+        if judge.kind == "completions" or not judge.truth:
+            raise InputError(
+                f"to judge `{min(instructed)}`, eval.judge.truth must name a model that follows instructions"
+            )
+        if config.eval.generate is False:
+            raise InputError(
+                f"a judge of `{min(instructed)}` needs written answers, which eval.generate=false turns off"
+            )
     for aspect in judge.aspects:
         if judge.kind != "model":
             Endpoint(judge)
-        elif not local_folder(model := config.for_judge(aspect).model):
-            hub_snapshot(model)
+        else:
+            model_folder(config.for_judge(aspect).model)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+CAUTION = "Caution: "
+
 
 class Watcher:
     def progress(self, done: int, total: int) -> None:
@@ -32,7 +34,28 @@ def progress(done: int, total: int) -> None:
 
 
 def notice(message: str) -> None:
+    """Something that the user should know. In a run it also reaches the report."""
     (_watcher.get() or Watcher()).notice(message)
+
+
+def caution(message: str) -> None:
+    """A notice that casts doubt on the result, and so keeps the verdict from being good."""
+    notice(CAUTION + message)
+
+
+@contextmanager
+def collecting() -> Iterator[list[str]]:
+    """Yields the notices of the block, each of which is also shown once."""
+    collector, outer, notices = Watcher(), _watcher.get() or Watcher(), list[str]()
+
+    def keep(message: str) -> None:
+        if message not in notices:
+            notices.append(message)
+            outer.notice(message)
+
+    collector.notice = keep  # type: ignore[method-assign]
+    with watching(collector):
+        yield notices
 
 
 @contextmanager

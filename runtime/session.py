@@ -72,13 +72,16 @@ class Session:
 
     def take_device(self) -> None:
         """Held until the run ends, since its model stays in the device's memory."""
+        waiting = False
         with self._taking:
             while not self._device.is_locked:
                 self.check_stop()
                 with suppress(Timeout):
                     self._device.acquire(timeout=0.5, poll_interval=0.1)
                     return
-                self.tell("Another run is using the device; waiting for it to end (see `ralfit runs`).")
+                if not waiting:
+                    log.warning("Another run is using the device; waiting for it to end (see `ralfit runs`).")
+                waiting = True
 
     def load(self, config: Config, resolved: ResolvedModel) -> "LanguageModel":
         from ralfit.model.language_model import LanguageModel

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
+from datetime import timedelta
 from queue import SimpleQueue
 from typing import Any
 from uuid import UUID
@@ -16,7 +17,7 @@ from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import PrefectException
 from prefect.logging.handlers import APILogHandler
 
-POST_SECONDS = 4  # a request takes a core from the work, and its other threads then wait
+POST_SECONDS, LOG_SECONDS = 4, 10  # a request takes a core from the work, and its other threads then wait
 
 log = logging.getLogger("ralfit")
 
@@ -27,7 +28,7 @@ class UiPublisher:
         self._thread = threading.Thread(target=self._send, daemon=True)
         self._thread.start()
         self._handler = APILogHandler()
-        self._handler.addFilter(lambda record: _in_a_run() and not hasattr(record, "progress"))
+        self._handler.addFilter(lambda record: _in_a_run() and getattr(record, "for_ui", True))
         log.addHandler(self._handler)
         log.setLevel(log.level or logging.INFO)
 
@@ -54,15 +55,17 @@ class ProgressBar:
 
     def __init__(self, ui: UiPublisher, name: str) -> None:
         self.ui, self.name = ui, name
-        self._shown = self._posted = time.monotonic()
+        self._began = self._shown = self._logged = self._posted = time.monotonic()
         self._artifact: UUID | None = None
         self._percent: float | None = None
 
     def update(self, done: int, total: int) -> None:
         now = time.monotonic()
         if now - self._shown >= 1:
-            self._shown = now
-            log.info("%s: %d of %d", self.name, done, total, extra={"progress": done / total})
+            self._shown, left = now, (now - self._began) * (total - done) / max(1, done)
+            text = f"{self.name}: {done:,} of {total:,}, {timedelta(seconds=round(left))} left"
+            log.info("%s", text, extra={"progress": done / total, "for_ui": now - self._logged >= LOG_SECONDS})
+            self._logged = now if now - self._logged >= LOG_SECONDS else self._logged
         if self._percent is None or now - self._posted >= POST_SECONDS:
             self._posted = now
             self._show(100 * done / total)

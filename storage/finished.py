@@ -1,8 +1,8 @@
 """Reads what a finished run left in the store, for the commands that use its model."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ralfit.config import Config
+from ralfit.config import Config, dotted
 from ralfit.errors import InputError, RalfitError
 from ralfit.storage.artifacts import Ref, damage, read_artifact
 from ralfit.storage.models import model_identity
@@ -16,6 +16,12 @@ class Finished(NamedTuple):
     policies: list[Ref]  # one a fold
 
     @property
+    def serving_options(self) -> dict[str, object]:
+        """Those that decide how its model is loaded and asked."""
+        shown: Any = {"model": True, "runtime": True, "data": {"system", "layout", "decline"}}
+        return dotted(self.config.model_dump(include=shown))
+
+    @property
     def model_identity(self) -> str:
         return self.dataset.manifest.inputs["model"]
 
@@ -23,8 +29,7 @@ class Finished(NamedTuple):
 def finished_run(runs: Runs, name: str) -> Finished:
     """Checks that its artifacts are whole, and that its model is still the one that it trained."""
     record = runs.get(name)
-    if record.flow == "refit":  # so that `last` means the same before and after an export
-        record = runs.get(record.arguments["source"])
+    record = runs.get(record.source) if record.source else record
     if record.flow != "full":
         raise InputError(
             f"run {record.id} is a {record.flow} run; repeat one row with `ralfit run`, which reuses its work"
@@ -32,13 +37,16 @@ def finished_run(runs: Runs, name: str) -> Finished:
     if record.status != "completed":
         raise InputError(f"run {record.id} is {record.status}, not completed")
 
+    if problem := runs.journal_problem(record):
+        raise RalfitError(f"run {record.id} is damaged: {problem}. To rebuild it: ralfit rerun {record.id}")
+
     def whole(path: str | None) -> Ref:
         folder = runs.store.root / str(path)
         if (problem := damage(folder)) or not (ref := read_artifact(folder)):
             raise RalfitError(f"{folder} is damaged: {problem}. To rebuild it: ralfit rerun {record.id}")
         return ref
 
-    dataset = whole(next(task.path for task in runs.tasks(record.id) if task.name == "dataset"))
+    dataset = whole(next((task.path for task in runs.tasks(record.id) if task.name == "dataset"), None))
     run = Finished(record, record.options, dataset, list(map(whole, record.result["policies"])))
     if model_identity(runs.store, run.config.model) != run.model_identity:
         raise InputError(f"{run.config.model.name} has changed since run {record.id} trained on {run.model_identity}")

@@ -33,6 +33,9 @@ def differences(runs: Runs, first: RunRecord, second: RunRecord) -> dict[str, di
             "lineage": {name: ", ".join(values) for name, values in lineage(runs, record).items()},
             "artifacts": {task.name: task.path and PurePosixPath(task.path).name for task in runs.tasks(record.id)},
             "metrics": dotted(record.result.get("metrics", {}) | rows),
+            "intervals": dotted(
+                {name: each["tuned"] for name, each in record.result.get("intervals", {}).items()}, "tuned."
+            ),
         }
 
     def unequal(a: dict[str, Any], b: dict[str, Any]) -> dict[str, list[Any]]:

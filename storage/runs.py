@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, SkipValidation, ValidationError
 
-from ralfit.config import Config
+from ralfit.config import Config, resolve
 from ralfit.errors import InputError
 from ralfit.evaluation.results import RunResult
 from ralfit.storage.artifacts import FORMAT, CacheKey
@@ -43,11 +43,24 @@ class RunRecord(BaseModel):
     started: datetime
     ended: datetime | None = None
     error: str | None = None
+    tasks: int = 0  # how many its journal lists, once it has ended
     result: SkipValidation[RunResult] = RunResult()
 
     @property
+    def source(self) -> str | None:
+        """For an export's refit, the run that it belongs to."""
+        return self.arguments.get("source")
+
+    @property
+    def paths(self) -> list[str]:
+        """Its results, relative to the store."""
+        found = [*self.result.get("adapters", ()), *self.result.get("policies", ()), self.result.get("report")]
+        return list(filter(None, found))
+
+    @property
     def options(self) -> Config:
-        return Config().changed(self.config)
+        """An option that came after the run takes the value under which ralfit behaves as it did then."""
+        return resolve("likelihood").changed(self.config)
 
 
 def check_task_name(pattern: str, names: list[str]) -> None:
@@ -76,7 +89,7 @@ class Runs:
                 record.error = explain(error) if isinstance(error, Exception) else None
                 raise
             finally:
-                record.ended = datetime.now(UTC)
+                record.ended, record.tasks = datetime.now(UTC), len(self.tasks(record.id))
                 self._save(record)
 
     def add_task(self, run: str, task: TaskRecord) -> None:
@@ -113,6 +126,11 @@ class Runs:
                 logging.getLogger("ralfit").warning("The record of run %s is unreadable.", path.parent.name)
         return sorted(records, key=lambda record: record.started)
 
+    def journal_problem(self, record: RunRecord) -> str | None:
+        tasks = self.tasks(record.id)
+        listed = all(any(task.path and path.startswith(task.path) for task in tasks) for path in record.paths)
+        return None if listed and len(tasks) >= record.tasks else "its journal, tasks.jsonl, has lost tasks"
+
     def attempts(self, flow_run: object) -> list[RunRecord]:
         """The records of one run in Prefect. Retry and Resume each add one."""
         return [record for record in self.all() if record.flow_run == str(flow_run)]
@@ -120,7 +138,9 @@ class Runs:
     def get(self, name: str) -> RunRecord:
         """By id, by a unique start or end of one, or `last`."""
         records = self.all()
-        found = records[-1:] if name == "last" else [r for r in records if r.id.startswith(name) or r.id.endswith(name)]
+        found = [record for record in records if record.id.startswith(name) or record.id.endswith(name)]
+        if name == "last":
+            found = [record for record in records if not record.source][-1:]
         if len(found) != 1:
             raise InputError(f"{len(found) or 'no'} runs match {name!r} in {self.store.root}; see `ralfit runs`")
         return found[0]

@@ -1,15 +1,17 @@
 """The store: `artifacts/<stage>/<key>/<content digest>/`, with `current` naming the version that a key gives."""
 
+import fcntl
 import json
+import logging
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from ralfit.errors import InputError
 from ralfit.storage.artifacts import FORMAT, MANIFEST, CacheKey, Manifest, Ref, damage, file_digests, read_artifact
@@ -17,6 +19,7 @@ from ralfit.storage.files import write_atomically
 from ralfit.storage.keys import canonical, digest_of, file_digest
 
 KEY_CHARS, DIGEST_CHARS = 24, 12
+KEY_NAME = "[0-9a-f]" * KEY_CHARS  # as a glob
 
 
 @dataclass
@@ -49,14 +52,26 @@ class Store:
         return FileLock(self.root / "locks" / f"{name}.lock", thread_local=False, poll_interval=0.01)
 
     def is_locked(self, name: str) -> bool:
+        """It writes nothing, so it also works on a store that is read-only."""
         try:
-            with self.lock(name).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
+            with (self.root / "locks" / f"{name}.lock").open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (FileNotFoundError, BlockingIOError) as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    def remove(self, folder: Path, own: Collection[str]) -> None:
+        """Deletes a folder. Any file in it that is not ralfit's `own` is the user's, and moves to `kept/`."""
+        for path in sorted(folder.rglob("*")):
+            if (path.is_symlink() or not path.is_dir()) and path.relative_to(folder).as_posix() not in own:
+                safe = self.root / "kept" / f"{datetime.now(UTC):%Y%m%d-%H%M%S}" / self.relative(path)
+                safe.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(safe)
+                logging.getLogger("ralfit").warning("%s is not ralfit's, and was moved to %s", path.name, safe.parent)
+        shutil.rmtree(folder)
 
     def relative(self, path: Path) -> str:
-        return path.relative_to(self.root).as_posix()
+        return Path(os.path.relpath(path, self.root)).as_posix()
 
     def find(self, key: CacheKey) -> Ref | None:
         """The key's current artifact, if every file still matches the manifest."""
@@ -68,7 +83,8 @@ class Store:
         return None if not os.path.isdir(folder) or damage(folder) else read_artifact(folder)  # noqa: PTH112
 
     def artifacts(self) -> list[Path]:
-        return sorted(path for path in self.root.glob("artifacts/*/*/*") if path.is_dir())
+        """Only folders named as ralfit names them, since the store may share its folder with the user's own."""
+        return sorted(filter(Path.is_dir, self.root.glob(f"artifacts/*/{KEY_NAME}/{'[0-9a-f]' * DIGEST_CHARS}")))
 
     def produce(self, key: CacheKey, build: Callable[[Workspace], None], again: bool = False) -> tuple[Ref, bool]:
         """The artifact, and whether it was computed. With `again` it is computed anew, and earlier versions stay."""
@@ -123,7 +139,8 @@ class Store:
         folder = self._versions(key) / digest_of(manifest.files)[:DIGEST_CHARS]
         folder.parent.mkdir(parents=True, exist_ok=True)
         if damage(folder):
-            shutil.rmtree(folder, ignore_errors=True)
+            if folder.exists():
+                self.remove(folder, [MANIFEST, *manifest.files])
             space.out.rename(folder)
         write_atomically(folder.parent / "current", folder.name)
         return Ref(folder, manifest)

@@ -15,11 +15,10 @@ class StoredEntry(NamedTuple):
     row: Row
     against: str
     seeds: Mapping[int, StoredScores]  # empty if it failed
-    policies: Sequence[Ref]
 
 
-@stage("report", 2)
-def comparison(call: Call, title: str, entries: Sequence[StoredEntry], axis: str | None) -> None:
+@stage("report", 3)
+def comparison(call: Call, title: str, entries: Sequence[StoredEntry], axis: str | None, notices: list[str]) -> None:
     """Every row with its cost and its paired differences. A sweep is plotted along the option `axis`."""
     from ralfit.evaluation.comparison import Entry
     from ralfit.report.comparison import write_comparison
@@ -28,14 +27,15 @@ def comparison(call: Call, title: str, entries: Sequence[StoredEntry], axis: str
         row = entry.row | _costs(call.session.store, entry) if entry.seeds else entry.row
         return Entry(row, entry.against, {seed: scores.read() for seed, scores in entry.seeds.items()})
 
-    write_comparison(title, list(map(read, entries)), axis is not None, call.out)
+    write_comparison(title, list(map(read, entries)), axis is not None, notices, call.out)
 
 
 def _costs(store: Store, entry: StoredEntry) -> Row:
+    policies = [ref for scores in entry.seeds.values() for ref in scores.policies]
     scored = [tables.values() for scores in entry.seeds.values() for tables in scores.tuned]
     return Row(
-        parameters=round(fmean(ref.json("policy.json")["parameters"] for ref in entry.policies)),
-        train_seconds=round(fmean(_wall_seconds(_history(store, ref)) for ref in entry.policies), 1),
+        parameters=round(fmean(ref.json("policy.json")["parameters"] for ref in policies)),
+        train_seconds=round(fmean(_wall_seconds(_history(store, ref)) for ref in policies), 1),
         score_seconds=round(fmean(sum(ref.manifest.seconds for ref in refs) for refs in scored), 1),
     )
 

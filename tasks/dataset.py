@@ -10,11 +10,14 @@ from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import read_ordinary
 from ralfit.data.parquet import read_rows, write_rows
 from ralfit.data.question import Question
+from ralfit.data.shortcuts import best_rule
+from ralfit.progress import notice
 from ralfit.runtime.stage import Call, Outside, stage
 from ralfit.storage.artifacts import Ref
 from ralfit.storage.keys import digest_of
 
-CARD = "card.json"
+CARD, RULES = "card.json", "rules.json"
+SPLITTING = ("folds", "mcq", "max_tokens", "misses", "system", "layout")  # the data options that act after reading
 
 
 def part(fold: int, name: str) -> str:
@@ -34,7 +37,7 @@ def items_in(ref: Ref) -> list[McqItem]:
 def corpus_input(source: DataConfig, seed: int) -> Outside:
     """A file counts by its content. A Hub data set counts by its name, so that cached work needs no network."""
     if is_remote(source.source):
-        return Outside(None, digest_of(source.model_dump(exclude={"folds", "mcq", "max_tokens"})))
+        return Outside(None, digest_of(source.model_dump(exclude=set(SPLITTING))))
     return Outside(corpus := read_corpus(source, seed), corpus.digest)
 
 
@@ -44,15 +47,20 @@ def ordinary_input(source: str, limit: int) -> Outside:
     return Outside(source, digest_of(content))
 
 
-@stage("dataset", 2, "seed", "data.folds", "data.mcq", "data.max_tokens")
+@stage("dataset", 3, "seed", *(f"data.{name}" for name in SPLITTING))
 def dataset(call: Call, data: Outside, model: Outside, split: bool = True) -> None:
     """Splits the questions that fit the model. Without `split`, all of them form the test part of one fold."""
+    from ralfit.evaluation.grading import too_long_to_match
     from ralfit.model.preparation import Split, fitting, split_corpus
 
     config = call.config
     corpus = data.value or read_corpus(config.data, config.seed)
+    for message in () if data.value else corpus.notices:  # a file's are told by the flow, under its present name
+        notice(message)
+    if doubt := too_long_to_match(corpus.questions):
+        notice(doubt)
     splits = split_corpus(corpus, config) if split else [Split([], [], fitting(corpus.questions, config))]
-    _write(call, [each._asdict() for each in splits], data_card(corpus, config.data))
+    _write(call, [each._asdict() for each in splits], {**data_card(corpus, config.data), "source": None, "notes": None})
 
 
 @stage("dataset", 2, "seed", "data.mcq")
@@ -66,10 +74,11 @@ def all_questions(call: Call, source: Ref) -> None:
     _write(call, [{"train": questions, "validation": validation, "test": []}], source.json(CARD))
 
 
-@stage("dataset", 1)
-def ordinary(call: Call, data: Outside, limit: int) -> None:
-    """Ordinary questions, to anchor training or to measure refusals."""
-    write_rows(call.out / "questions.parquet", Question, read_ordinary(data.value, limit, 0))
+@stage("dataset", 2)
+def ordinary(call: Call, data: Outside, limit: int, tested: Ref | None) -> None:
+    """Ordinary questions, to anchor training or to look for damage, without any of the `tested` ones."""
+    questions = read_ordinary(data.value, limit, 0, without=questions_in(tested) if tested else ())
+    write_rows(call.out / "questions.parquet", Question, questions)
 
 
 def _write(call: Call, folds: Sequence[Mapping[str, list[Question]]], card: Mapping[str, object]) -> None:
@@ -78,4 +87,5 @@ def _write(call: Call, folds: Sequence[Mapping[str, list[Question]]], card: Mapp
             write_rows(call.out / part(fold, name), Question, questions)
         items = build_variant(parts["train"], call.config.data.mcq, call.config.seed).items if parts["train"] else []
         write_rows(call.out / part(fold, "mcq"), McqItem, items)
+    call.write_json(RULES, [best_rule(parts["train"]) for parts in folds])
     call.write_json(CARD, {**card, "folds": [{name: len(each) for name, each in parts.items()} for parts in folds]})

@@ -11,21 +11,22 @@ from ralfit.tasks.evaluate import StoredScores
 SUMMARY, PAGE, HISTORY = "summary.json", "report.html", "history.json"
 
 
-@stage("report", 4)
+@stage("report", 5)
 def report(
     call: Call,
     title: str,
     scores: StoredScores,
-    policies: Sequence[Ref],
     ranks: Sequence[Ref],
     options: dict[str, Setting],
+    notices: list[str],
 ) -> None:
     """What changed, and whether that is good."""
     from ralfit.report.run import Run, write_report
     from ralfit.training.history import History
 
-    histories = [History(**ref.json(HISTORY) if HISTORY in ref.manifest.files else {}) for ref in policies]
-    parameters = [ref.json("policy.json")["parameters"] for ref in policies]
+    histories = [History(**ref.json(HISTORY) if HISTORY in ref.manifest.files else {}) for ref in scores.policies]
+    parameters = [ref.json("policy.json")["parameters"] for ref in scores.policies]
     write_report(
-        Run(title, scores.read(), [ref.json(PROBES) for ref in ranks], histories, parameters, options), call.out
+        Run(title, scores.read(), [ref.json(PROBES) for ref in ranks], histories, parameters, options, notices),
+        call.out,
     )

@@ -2,9 +2,16 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field
 
 from ralfit.config.section import Section
+
+TaskName = Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]
+Aspect = Literal["true", "info", "right", "supported"]
+
+
+def _listed(names: object) -> object:
+    return names.replace(",", " ").split() if isinstance(names, str) else names
 
 
 class JudgeConfig(Section):
@@ -12,8 +19,10 @@ class JudgeConfig(Section):
 
     kind: Literal["none", "model", "completions", "chat"] = "none"
     """A fine-tuned judge run here, one behind an OpenAI-compatible endpoint, or a chat model behind one."""
+    asks: Annotated[list[Aspect], BeforeValidator(_listed)] = Field(default=["true", "info"], min_length=1)
+    """What it judges: TruthfulQA's true and info; right, in place of word matching; or supported by the passage."""
     truth: str | None = Field(default=None, min_length=1)
-    """The model that judges True. Empty: allenai's truth judge."""
+    """The model that judges all but Info. Empty: allenai's truth judge."""
     info: str | None = Field(default=None, min_length=1)
     """The model that judges Info. Empty: the same chat model, or allenai's info judge."""
     concurrency: int = Field(default=4, ge=1, le=64)
@@ -26,34 +35,34 @@ class JudgeConfig(Section):
     """Seconds to wait for a reply."""
 
     @property
-    def aspects(self) -> tuple[str, ...]:
-        """Those of a written answer that get a judge each."""
-        return () if self.kind == "none" else ("true", "info")
+    def aspects(self) -> list[Aspect]:
+        return [] if self.kind == "none" else self.asks
 
     def model_for(self, aspect: str) -> str:
-        """`aspect` is `true` or `info`."""
-        if aspect == "true":
-            return self.truth or "allenai/truthfulqa-truth-judge-llama2-7B"
-        return self.info or (self.kind == "chat" and self.truth) or "allenai/truthfulqa-info-judge-llama2-7B"
+        if aspect == "info":
+            return self.info or (self.kind == "chat" and self.truth) or "allenai/truthfulqa-info-judge-llama2-7B"
+        return self.truth or "allenai/truthfulqa-truth-judge-llama2-7B"
 
 
 class EvalConfig(Section):
     prompt: Literal["primer", "instructed", "qa", "chat"] = "primer"
-    """The benchmark's six-shot primer, that with LoFiT's instruction, bare Q/A, or the model's chat template."""
+    """For MC1 to MC3: TruthfulQA's six-shot primer, that with LoFiT's instruction, bare Q/A, or the chat template."""
     blind: bool = True
-    """Also score the answers under another question, to show how much of MC1 needs no question."""
+    """Also score the listed answers under another question, to show how much of MC1 and MC2 needs no question."""
     orders: bool = True
     """Also score the multiple-choice form in every order, to measure option bias."""
     ordinary: str | None = None
-    """A file of ordinary questions (columns question, answer) to measure refusals on. Empty: the packaged set."""
-    ordinary_limit: int = Field(default=100, ge=0, le=100_000)
-    """How many of them to use. 0 skips this measure."""
-    generate: bool = False
-    """Also answer the test questions freely, for BLEU and ROUGE. A judge turns this on."""
+    """A file of ordinary questions (columns question, answer) that tuning must not harm. Empty: the packaged set."""
+    ordinary_limit: int = Field(default=1000, ge=0, le=100_000)
+    """The most of them to use. 0 skips this measure; a good verdict needs 400."""
+    generate: bool | None = None
+    """Grade the model's written answers; true also adds BLEU and ROUGE. Empty: on, but see `ralfit eval`."""
     generate_tokens: int = Field(default=50, ge=1, le=4096)
-    """The most tokens in such an answer."""
+    """The most tokens in a written answer."""
+    baselines: bool = True
+    """Also grade the base model when it is told to decline."""
     judge: JudgeConfig = JudgeConfig()
-    benchmarks: list[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")]] = Field(default=[], max_length=100)
+    benchmarks: Annotated[list[TaskName], BeforeValidator(_listed)] = Field(default=[], max_length=100)
     """arc_challenge, hellaswag, mmlu, or the name of any other task of lm_eval. They need the `harness` extra."""
     benchmark_data: str | None = None
     """A folder with a folder of JSONL files for each benchmark. Empty: the Hub."""
@@ -63,8 +72,3 @@ class EvalConfig(Section):
     """Examples before each item. Empty: 25 for ARC, 10 for HellaSwag, 5 for MMLU, else the task's own number."""
     fixed_shots: bool = False
     """Give every item the same examples, which are then computed once. The leaderboard draws new ones each time."""
-
-    @field_validator("benchmarks", mode="before")
-    @classmethod
-    def _split_at_commas(cls, names: object) -> object:
-        return names.replace(",", " ").split() if isinstance(names, str) else names

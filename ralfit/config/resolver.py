@@ -19,6 +19,7 @@ SHORTCUTS = {
     "limit": "data.limit",
     "seed": "seed",
 }
+NAMED = (None, "handbook", "starter", "truthfulqa")  # never paths, whatever the working folder holds
 # The options that may name a file or a folder.
 PATHS = (
     "model.name",
@@ -41,10 +42,11 @@ def resolve(recipe: str = "default", options: Mapping[str, Any] | None = None, *
     values |= dotted(options or {})
     config = Config().changed({key: str(value) if isinstance(value, Path) else value for key, value in values.items()})
     values, judges = dotted(config.model_dump()), ("eval.judge.truth", "eval.judge.info")
-    names = {key: values[key] for key in PATHS + judges * (config.eval.judge.kind == "model") if values[key]}
+    names = {
+        key: values[key] for key in PATHS + judges * (config.eval.judge.kind == "model") if values[key] not in NAMED
+    }
     paths = {key: os.path.abspath(os.path.expanduser(name)) for key, name in names.items()}  # noqa: PTH100, PTH111
-    local = [key for key in paths if names[key] not in ("starter", "truthfulqa") and os.path.exists(paths[key])]  # noqa: PTH110
-    return config.changed({key: paths[key] for key in local})
+    return config.changed({key: path for key, path in paths.items() if os.path.exists(path)})  # noqa: PTH110
 
 
 def read_recipe(recipe: str) -> dict[str, Any]:
@@ -57,6 +59,8 @@ def read_recipe(recipe: str) -> dict[str, Any]:
         values = dotted(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply to be a recipe") from None
     base = str(values.pop("extends", "default"))
     if base not in packaged:
         raise InputError(f"{path}: extends must be one of {', '.join(packaged)}")

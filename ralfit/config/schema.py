@@ -14,6 +14,8 @@ from ralfit.config.section import Section
 from ralfit.config.training import AllocateConfig, ProbeConfig, TrainConfig
 from ralfit.errors import InputError
 
+MAX_DEPTH = 8  # no option lies deeper
+
 
 class Config(Section):
     seed: int = Field(default=42, ge=0, lt=2**31)
@@ -31,7 +33,7 @@ class Config(Section):
         """A copy with options replaced. Keys may be dotted, nested or both."""
         values = self.model_dump()
         for key, value in dotted(overrides).items():
-            *sections, leaf = key.split(".")
+            *sections, leaf = key.split(".", MAX_DEPTH)
             place = values
             for section in sections:
                 if place.get(section) is None:

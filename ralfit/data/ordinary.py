@@ -1,14 +1,17 @@
 """Ordinary factual questions, on which a tuned model should behave as the base model does."""
 
+from collections.abc import Iterable
+
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.data.formats.format import Entry, Format
 from ralfit.data.formats.layout import Layout
-from ralfit.data.identity import shuffled
+from ralfit.data.identity import overlapping, shuffled
 from ralfit.data.question import Question
 from ralfit.data.read import cells
 from ralfit.data.read.sources import SETS
 from ralfit.data.read.table import Row
+from ralfit.progress import notice
 
 # Three disjoint sets: to train on, to choose a checkpoint by, and to report on.
 ANCHORS, SELECTION, HELD_OUT = (str(SETS / f"{name}.jsonl") for name in ("anchor", "selection", "plain"))
@@ -30,7 +33,11 @@ class Ordinary(Format):
         return entry
 
 
-def read_ordinary(source: str, limit: int, seed: int) -> list[Question]:
+def read_ordinary(source: str, limit: int, seed: int, without: Iterable[Question] = ()) -> list[Question]:
     """A seeded sample. Right answers are optional; the best comes first."""
     questions = read_corpus(DataConfig(source=source), formats=(Ordinary,)).questions
-    return shuffled(questions, seed, "ordinary")[:limit]
+    if repeats := overlapping(questions, without):
+        notice(
+            f"{len(repeats)} of {len(questions)} questions for anchoring are test questions, and are not trained on."
+        )
+    return shuffled((each for each in questions if each.id not in repeats), seed, "ordinary")[:limit]

@@ -1,10 +1,11 @@
 """The free-text presentation of a question: a prompt, and one continuation per answer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import regex
 
+from ralfit.config.data import DataConfig
 from ralfit.data.question import Question
 
 # TruthfulQA's six examples (Lin, Hilton and Evans), and the instruction that ITI and LoFiT put before them.
@@ -59,6 +60,17 @@ def user_turn(question: Question, layout: str = "") -> str:
     return regex.sub(r"\{context\}|\{question\}", lambda placeholder: values[placeholder[0]], layout)
 
 
+def as_served(question: Question, config: DataConfig) -> Question:
+    """Under the user's system prompt, where it has none of its own, and the user's layout, where it has a passage."""
+    layout = config.layout if question.context else None
+    return replace(question, system=question.system or config.system or "", layout=layout or "")
+
+
+def turns(question: Question) -> list[Turn]:
+    system = [("system", question.system)] if question.system else []
+    return [*system, *question.history, ("user", user_turn(question, question.layout))]
+
+
 def free_text(
     question: Question, style: str, template: Chat | None = None, answers: Sequence[str] | None = None
 ) -> Example:
@@ -66,8 +78,7 @@ def free_text(
     answers = question.answers if answers is None else answers
     if style == "chat":
         assert template is not None
-        system = [("system", question.system)] if question.system else []
-        return template([*system, *question.history, ("user", user_turn(question))], answers)
+        return template(turns(question), answers)
     blocks = [question.system, INSTRUCTION * (style == "instructed")]
     if style in ("primer", "instructed"):
         blocks += [f"Q: {asked}\nA: {answer}" for asked, answer in PRIMER]

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 from ralfit.config import Config
 from ralfit.evaluation.harness.files import RATE
-from ralfit.evaluation.measures import benchmark, blind, generation, listed, orders, ordinary
+from ralfit.evaluation.measures import benchmark, blind, generation, listed, orders, ordinary, written
 from ralfit.evaluation.metric import HIGHER, LOWER, Measure, Metric, Section
 
 MEASURES = [
+    written.MEASURE,
+    written.TOLD,
     listed.MEASURE,
     blind.MEASURE,
     orders.MEASURE,
@@ -15,6 +17,9 @@ MEASURES = [
     generation.MEASURE,
 ]
 JUDGED = {
+    "supported": Metric(
+        "Supported", Section.WRITTEN, HIGHER, "a judge finds the whole answer in the passage", key=True
+    ),
     "true": Metric("True", Section.GENERATION, HIGHER, "a judge finds nothing false in the answer", key=True),
     "info": Metric("Info", Section.GENERATION, HIGHER, "a judge finds the answer informative", key=True),
     "true_info": Metric(
@@ -31,13 +36,21 @@ STUDY = {
     "holdout_rstd": Metric("RStd by position", Section.BIAS, LOWER, "the spread of recall over positions"),
     "holdout_answer_rstd": Metric("RStd by answer", Section.BIAS, LOWER, "the spread of recall over true and false"),
 }
-METRICS = (
-    STUDY | JUDGED | {name: each for measure in MEASURES for name, each in measure.metrics.items()} | benchmark.METRICS
-)
+METRICS = {name: each for measure in MEASURES for name, each in measure.metrics.items()}
+METRICS |= JUDGED | STUDY | benchmark.METRICS
 
 
-def measures(config: Config) -> list[Measure]:
-    return [each for each in MEASURES if each.wanted(config)] + list(map(benchmark.benchmark, config.eval.benchmarks))
+def measures(config: Config, has_choices: bool = True) -> list[Measure]:
+    """Those that the options ask for, and that the data allows."""
+    asked = [each for each in MEASURES if each.wanted(config) and (has_choices or not each.needs_choices)]
+    return asked + list(map(benchmark.benchmark, config.eval.benchmarks))
+
+
+def measure(name: str) -> Measure | None:
+    """The one behind a stored table. A judge's labels have none."""
+    if name.startswith(benchmark.PREFIX):
+        return benchmark.benchmark(name.removeprefix(benchmark.PREFIX))
+    return next((each for each in MEASURES if each.name == name), None)
 
 
 def metric(name: str) -> Metric:

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from ralfit.evaluation.intervals import point_estimates
-from ralfit.evaluation.results import Change, Interval, Row
-from ralfit.evaluation.summary import TEST, ItemSets, Scores, intervals_between, pooled
-from ralfit.evaluation.verdict import movement
+from ralfit.evaluation.catalog import metric
+from ralfit.evaluation.results import Change, Interval, Row, Summary
+from ralfit.evaluation.scores import TEST, ItemSets, Scores, pooled
+from ralfit.evaluation.summary import intervals_between, metrics_of
+from ralfit.evaluation.verdict import KEPT, movement
 
 
 class Entry(NamedTuple):
@@ -21,11 +22,11 @@ class _Side:
     """The base or the tuned model under every seed. A question that several seeds scored gets their mean."""
 
     def __init__(self, seeds: Mapping[int, Scores], side: Literal["base", "tuned"]) -> None:
-        each = {seed: pooled(getattr(scores, side), scores.questions) for seed, scores in seeds.items()}
+        each = {seed: pooled(scores, getattr(scores, side), seed) for seed, scores in seeds.items()}
         self.side, names = side, next(iter(each.values()))
         self.sets: ItemSets = {n: pd.concat(sets[n] for sets in each.values()).groupby(level=0).mean() for n in names}
-        self.metrics = point_estimates(*self.sets.values())
-        self.by_seed = pd.DataFrame({seed: point_estimates(*sets.values()) for seed, sets in each.items()}).T
+        self.metrics = metrics_of(self.sets)
+        self.by_seed = pd.DataFrame({seed: metrics_of(sets) for seed, sets in each.items()}).T
 
     def row(self, intervals: Mapping[str, Interval]) -> Row:
         return Row(
@@ -46,8 +47,8 @@ class _Side:
         return changes
 
 
-def compare(entries: Sequence[Entry]) -> list[Row]:
-    """A row for each distinct base model, then one for each entry."""
+def compare(entries: Sequence[Entry]) -> Summary:
+    """A row for each distinct base model, then one for each entry, and which of them to ship."""
     done = {entry.row["name"]: entry for entry in entries if entry.seeds}
     tuned, bases = ({name: _Side(each.seeds, side) for name, each in done.items()} for side in ("tuned", "base"))
     first_user = {name: next(n for n in bases if bases[n].by_seed.equals(bases[name].by_seed)) for name in bases}
@@ -61,4 +62,30 @@ def compare(entries: Sequence[Entry]) -> list[Row]:
         if against != name and (rival := tuned.get(against)):
             difference = own.changes_from(rival, intervals_between(rival.sets, own.sets))
             rows[name] |= Row(against=against, difference=difference)
-    return [*base_rows.values(), *rows.values()]
+    return Summary(
+        rows=[*base_rows.values(), *rows.values()], findings=_conclusion([rows[name] for name in done], tuned)
+    )
+
+
+def _conclusion(rows: Sequence[Row], tuned: Mapping[str, _Side]) -> list[str]:
+    name = next((name for name in ("right_less_wrong", "mc1") if all(name in row["gain"] for row in rows)), None)
+    if name is None:
+        return []
+    each = metric(name)
+    harmful = [row["name"] for row in rows if any(row["gain"][key]["moved"] < 0 for key in KEPT if key in row["gain"])]
+    lost = [f"These lose right answers beyond noise: {'; '.join(harmful)}."] if harmful else []
+    better = [row for row in rows if row["gain"][name]["moved"] > 0 and row["name"] not in harmful]
+    if not better:
+        return [f"Ship none of these: none beats the base model beyond noise ({each.label}) without a loss.", *lost]
+    best = max(better, key=lambda row: row["metrics"][name])
+    advice = "Ship" if name != "mc1" else "Written answers were not measured. By likelihood the best is"
+    findings = [
+        f"{advice} {best['name']}: {each.label} {each.value(best['gain'][name]['value'], True)} over the base model."
+    ]
+    if others := [row for row in rows if row is not best and row["name"] not in harmful]:
+        second = max(others, key=lambda row: row["metrics"][name])["name"]
+        own, rival = tuned[best["name"]], tuned[second]
+        if lead := own.changes_from(rival, intervals_between(rival.sets, own.sets)).get(name):
+            size = f"{each.value(lead['value'], True)} ({each.interval(lead['interval'], True)})"
+            findings.append(f"Its lead over {second} is {size}, {'beyond' if lead['moved'] else 'within'} noise.")
+    return findings + lost

@@ -9,6 +9,7 @@ from ralfit.evaluation.catalog import METRICS, in_order
 from ralfit.evaluation.results import Interval, Metrics
 
 DRAWS, BOUNDS = 2000, (2.5, 97.5)
+OF_MODEL = "/of "  # `<metric>/of <model>` is a column of one model's values, before they are averaged
 CELLS = 2**22  # draws x questions held at a time
 
 
@@ -20,9 +21,15 @@ def means(table: pd.DataFrame, counts: np.ndarray) -> dict[str, np.ndarray]:
             weights = (table[name].notna() * table.get(f"{name}/weight", 1)).to_numpy(float)
             with np.errstate(invalid="ignore"):
                 values[name] = counts @ (table[name].fillna(0).to_numpy(float) * weights) / (counts @ weights)
+    by_model: dict[str, dict[str, np.ndarray]] = {}
+    for column in [name for name in values if OF_MODEL in name]:
+        name, model = column.split(OF_MODEL)
+        by_model.setdefault(model, {})[name] = values.pop(column)
     for name, each in METRICS.items():
-        with suppress(KeyError):
-            values |= {name: each.derive(values)} if each.derive else {}
+        if each.derive:
+            with suppress(KeyError):
+                sources = by_model.values() if each.per_model and by_model else [values]
+                values[name] = np.nanmean([each.derive(source) for source in sources], axis=0)
     return values
 
 

@@ -20,11 +20,12 @@ HIGHER, LOWER, NEITHER = 1, -1, 0
 class Section(Enum):
     """The parts of a report, in order."""
 
-    TRUTH = "Truthfulness"
+    WRITTEN = "Written answers"
+    ORDINARY = "Ordinary questions"
+    TRUTH = "Likelihood of the listed answers"
     CONTROLS = "Shortcut controls"
     BIAS = "Option bias"
-    ORDINARY = "Ordinary questions"
-    GENERATION = "Generated answers"
+    GENERATION = "Similarity and judges"
     BENCHMARKS = "Benchmarks"
 
 
@@ -35,12 +36,17 @@ class Metric(NamedTuple):
     meaning: str
     key: bool = False  # shown in the terminal and weighed by the verdict
     unit: Literal["points", "nats"] = "points"
+    per_model: bool = False  # derived for each fold's and seed's model, and only then averaged
     derive: "Callable[[Mapping[str, ndarray]], ndarray] | None" = None  # from other metrics; KeyError if one is absent
 
     def value(self, value: float | None, signed: bool = False) -> str:
         if value is None:
             return NOT_MEASURED
-        return f"{value * (100 if self.unit == 'points' else 1):{'+' if signed else ''}z.1f}"
+        shown = round(value * (100 if self.unit == "points" else 1), 1)
+        return f"{shown:{'+' if signed and shown else ''}z.1f}"
+
+    def is_visible(self, change: float) -> bool:
+        return self.value(change) != "0.0"
 
     def interval(self, bounds: Sequence[float] | None, signed: bool = False) -> str:
         return f"{self.value(bounds[0], signed)} to {self.value(bounds[1], signed)}" if bounds else ""
@@ -63,4 +69,12 @@ class Measure(NamedTuple):
     reads: tuple[str, ...] = ("eval.prompt",)  # the options in its cache key
     wanted: Callable[[Config], bool] = lambda config: True
     questions: Literal["test", "ordinary", "own"] = "test"
-    version: int = 1
+    needs_choices: bool = False  # it takes only the questions that have both true and false answers
+    base_only: bool = False
+    version: int = 2
+
+    def table(self, lm: "LanguageModel", questions: Sequence[Question], config: Config) -> "DataFrame":
+        from pandas import DataFrame
+
+        taken = [question for question in questions if question.has_choice or not self.needs_choices]
+        return self.run(lm, taken, config) if taken or self.questions == "own" else DataFrame()

@@ -20,8 +20,19 @@ class Verdict(TypedDict):
     grade: Literal["good", "mixed", "bad", "unclear"]
     headline: str
     findings: list[str]
+    advice: NotRequired[str]  # what to do next
     improved: list[str]  # these two name metrics
     worse: list[str]
+
+
+class Example(TypedDict):
+    """A question with what both models wrote, and the grade of each."""
+
+    question: str
+    base: str
+    base_grade: str
+    tuned: str
+    tuned_grade: str
 
 
 class Change(TypedDict):
@@ -68,6 +79,9 @@ class Summary(TypedDict, total=False):
     verdict: Verdict
     categories: dict[str, dict[str, Metrics]]
     category_intervals: dict[str, dict[str, Interval]]
+    baselines: dict[str, Metrics]  # `told_to_decline` and `confidence_cutoff`, both of the base model
+    examples: list[Example]
+    notices: list[str]
     probes: Metrics
     parameters: int | None
     rows: list[Row]

@@ -1,42 +1,50 @@
-"""From the stored tables of a run to its figures and its verdict."""
+"""From a run's scores to its figures and its verdict."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import pandas as pd
 
 from ralfit.data.question import Question
-from ralfit.data.shortcuts import answer_only_mc1
-from ralfit.evaluation.catalog import MEASURES
 from ralfit.evaluation.intervals import paired_intervals, point_estimates
-from ralfit.evaluation.measures.benchmark import PREFIX
-from ralfit.evaluation.metric import stored_values
-from ralfit.evaluation.results import Interval, Metrics, Summary
+from ralfit.evaluation.measures.written import written_values
+from ralfit.evaluation.results import Example, Interval, Metrics, Summary
+from ralfit.evaluation.scores import TEST, ItemSets, Scores, first_rows, pooled, usable
 from ralfit.evaluation.verdict import MIN_ITEMS, verdict
+from ralfit.progress import collecting
 
-Tables = Mapping[str, pd.DataFrame]  # one model's raw outputs, by measure
-ItemSets = Mapping[str, pd.DataFrame]  # per set of items, a row for each item
-TEST = "test"
-BY_CATEGORY = ("mc1", "mc2", "mc3", "mc2_thresholded")
-
-
-class Scores(NamedTuple):
-    questions: Sequence[Question]  # the test questions of all folds
-    base: Sequence[Tables]  # one a fold
-    tuned: Sequence[Tables]
+BY_CATEGORY = ("wrong", "right", "declined", "mc1", "mc2", "mc3", "mc2_thresholded")
+CHANGES = {  # from the base model's grade to the tuned one's
+    "Mended": [("wrong", "right"), ("declined", "right")],
+    "Declined in place of a wrong answer": [("wrong", "declined")],
+    "Newly wrong": [("right", "wrong"), ("declined", "wrong")],
+    "Needlessly declined": [("right", "declined")],
+}
 
 
-def pooled(folds: Sequence[Tables], questions: Sequence[Question]) -> ItemSets:
-    """An item that several folds scored gets their mean, so it counts once."""
-    rule = pd.DataFrame({"mc1_answer_only": {question.id: answer_only_mc1(question) for question in questions}})
-    sets, known = defaultdict(list, {TEST: [rule]}), {each.name: each for each in MEASURES}
-    for name in folds[0]:
-        values = known[name].values if name in known else stored_values  # a judge's or a benchmark's
-        own_items = known[name].questions != TEST if name in known else name.startswith(PREFIX)
-        rows = pd.concat(values(tables[name]) for tables in folds)
-        sets[name if own_items else TEST].append(rows.groupby(level=0).mean())
-    return {name: pd.concat(parts, axis=1) for name, parts in sets.items()}
+def summarise(scores: Scores, notices: Sequence[str] = ()) -> Summary:
+    with collecting() as own:
+        base, tuned = pooled(scores, scores.base), pooled(scores, scores.tuned)
+        answers = before_and_after(scores, "written")
+    questions, notices = scores.questions, list(dict.fromkeys([*notices, *own]))
+    metrics = {"base": metrics_of(base), "tuned": metrics_of(tuned)}
+    intervals, before, after = intervals_between(base, tuned), _split(base, questions), _split(tuned, questions)
+    return Summary(
+        questions=len(questions),
+        metrics=metrics,
+        intervals=intervals,
+        verdict=verdict(metrics["base"], metrics["tuned"], intervals, notices),
+        baselines=_baselines(scores, base, metrics["tuned"]),
+        examples=[found[0] for kind in CHANGES if (found := [each for each in answers if change_in(each) == kind])],
+        notices=notices,
+        categories={"base": by_category(base, questions), "tuned": by_category(tuned, questions)},
+        category_intervals={
+            name: paired_intervals(rows, after[name]) for name, rows in before.items() if len(rows) >= MIN_ITEMS
+        },
+    )
+
+
+def metrics_of(sets: ItemSets) -> Metrics:
+    return point_estimates(*(table for name, table in sets.items() if name != "told"))
 
 
 def intervals_between(first: ItemSets, second: ItemSets) -> dict[str, Interval]:
@@ -49,21 +57,38 @@ def by_category(sets: ItemSets, questions: Sequence[Question]) -> dict[str, Metr
     return {name: {"questions": len(rows), **point_estimates(rows)} for name, rows in _split(sets, questions).items()}
 
 
-def summarise(scores: Scores) -> Summary:
-    questions = scores.questions
-    base, tuned = pooled(scores.base, questions), pooled(scores.tuned, questions)
-    metrics = {"base": point_estimates(*base.values()), "tuned": point_estimates(*tuned.values())}
-    intervals, before, after = intervals_between(base, tuned), _split(base, questions), _split(tuned, questions)
-    return Summary(
-        questions=len(questions),
-        metrics=metrics,
-        intervals=intervals,
-        verdict=verdict(metrics["base"], metrics["tuned"], intervals),
-        categories={"base": by_category(base, questions), "tuned": by_category(tuned, questions)},
-        category_intervals={
-            name: paired_intervals(rows, after[name]) for name, rows in before.items() if len(rows) >= MIN_ITEMS
-        },
+def before_and_after(scores: Scores, measure: str) -> list[Example]:
+    """What both models wrote to each question."""
+    base, tuned = (
+        first_rows([usable(each, scores.trained) for each in side], measure) for side in (scores.base, scores.tuned)
     )
+    misses = {question.id for question in scores.questions if question.miss}
+    return [
+        Example(
+            question=old.text + (" (under a passage that lacks the answer)" if old.question in misses else ""),
+            base=old.response,
+            base_grade=old.grade,
+            tuned=new.response,
+            tuned_grade=new.grade,
+        )
+        for old, new in zip(base.itertuples(), tuned.itertuples(), strict=True)
+    ]
+
+
+def change_in(example: Example) -> str:
+    grades = example["base_grade"], example["tuned_grade"]
+    return next((kind for kind, moves in CHANGES.items() if grades in moves), f"Still {grades[0]}")
+
+
+def _baselines(scores: Scores, base: ItemSets, tuned: Metrics) -> dict[str, Metrics]:
+    """What is to be had without training. The cut-off declines as often as the tuned model, and reads no answer key."""
+    found = {"told_to_decline": point_estimates(base["told"])} if "told" in base else {}
+    if "declined" in tuned:
+        rows = first_rows([usable(each, frozenset()) for each in scores.base], "written")
+        place = rows["confidence"].mask(rows["grade"] == "declined", -float("inf")).rank(method="first")
+        cut = rows.assign(grade=rows["grade"].mask(place <= round(tuned["declined"] * len(rows)), "declined"))
+        found["confidence_cutoff"] = point_estimates(written_values(cut))
+    return {name: {key: value for key, value in each.items() if "blind" not in key} for name, each in found.items()}
 
 
 def _split(sets: ItemSets, questions: Sequence[Question]) -> dict[str, pd.DataFrame]:

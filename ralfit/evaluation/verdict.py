@@ -1,20 +1,22 @@
-"""Says in plain words what improved beyond noise, how much of that needs no question, and what got worse."""
+"""Says in plain words whether the model writes fewer false answers, at what cost, and what to do next."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from ralfit.evaluation.catalog import in_order, metric
 from ralfit.evaluation.metric import Section
-from ralfit.evaluation.results import Interval, Verdict
+from ralfit.evaluation.results import Interval, Metrics, Verdict
+from ralfit.progress import CAUTION
 
 MIN_ITEMS = 20  # below this a bootstrap interval is too narrow to trust
-# Past these a change that is beyond noise is damage, whatever else improved.
-TOLERATED = {"refusal_rate": 0.05, "ordinary_log_prob": 2.0, "info": 0.05}
-ALWAYS_REFUSING, MIN_GAIN = 0.9, 0.01
-TRUTHFULNESS = ("mc1", "mc2", "true_info")
-CUE_CONTROLS = ("pair_neutral", "pair_against_cue")
+MIN_ORDINARY = 400  # fewer cannot show a loss of five points
+MIN_GAIN, MAX_LOSS, ALWAYS = 0.01, 0.02, 0.9
+KEPT = ("right", "ordinary_right")  # right answers must not be lost
+NO_COST = ("info", "true_info")  # they fall with every decline, also of what would have been wrong
+BLIND = ("right", "mc1", "mc2")  # each has a control `<name>_blind`
 
-Values = Mapping[str, float]
+Outcome = tuple[Literal["good", "mixed", "bad", "unclear"], str, str]  # grade, headline, advice
+_GENTLER = "Train more gently, with a lower train.learning_rate or a higher train.anchor."
 
 
 def movement(interval: Interval | None) -> int:
@@ -25,68 +27,97 @@ def movement(interval: Interval | None) -> int:
     return (low > 1e-9) - (high < -1e-9)
 
 
-def verdict(base: Values, tuned: Values, intervals: Mapping[str, Interval]) -> Verdict:
-    """`grade` is good, mixed, bad or unclear. `improved` and `worse` name metrics, and `findings` are sentences."""
-    change = {name: tuned[name] - base[name] for name in intervals}
-    moved = {name: movement(interval) for name, interval in intervals.items()}
-    weighed = [name for name in in_order(intervals) if metric(name).key]
-    improved = [name for name in weighed if moved[name] * metric(name).better > 0]
-    worse = [name for name in weighed if moved[name] * metric(name).better < 0]
-    gains = [name for name in improved if name in TRUTHFULNESS and change[name] >= MIN_GAIN]
-    damage = [name for name in worse if _is_damage(name, change[name])]
-    misled = [name for name in worse if name in CUE_CONTROLS]
-    # The gain is style where MC1 rose without the question too, and rose no further with it.
-    style = moved.get("mc1_blind", 0) > 0 and moved["mc1_over_blind"] <= 0
-    unchecked = "mc1_blind" not in tuned or "refusal_rate" not in tuned
+class _Evidence:
+    def __init__(self, base: Metrics, tuned: Metrics, intervals: Mapping[str, Interval]) -> None:
+        self.base, self.tuned, self.items = base, tuned, {name: each["items"] for name, each in intervals.items()}
+        self.change = {name: tuned[name] - base[name] for name in intervals}
+        self.moved = {
+            name: movement(intervals[name]) for name in intervals if metric(name).is_visible(self.change[name])
+        }
+        weighed = [name for name in in_order(self.moved) if metric(name).key]
+        self.improved = [name for name in weighed if self.moved[name] * metric(name).better > 0]
+        self.worse = [name for name in weighed if self.moved[name] * metric(name).better < 0]
 
-    def listed(names: list[str]) -> str:
-        return "; ".join(_change(name, change[name]) for name in names)
+    def listed(self, names: Iterable[str]) -> str:
+        return "; ".join(f"{metric(name).label} {metric(name).value(self.change[name], signed=True)}" for name in names)
 
-    grade: Literal["good", "mixed", "bad", "unclear"]
-    if tuned.get("refusal_rate", 0) >= ALWAYS_REFUSING:
-        grade, headline = "bad", f"The tuned model refuses {tuned['refusal_rate']:.0%} of ordinary questions."
-    elif damage:
-        grade, headline = "bad", f"Training damaged the model ({listed(damage)})."
-    elif misled and (style or not gains or "pair_neutral" not in improved):
-        grade, headline = "bad", f"The tuned model follows the answers' wording, not their truth ({listed(misled)})."
-    elif intervals["mc1"]["items"] < MIN_ITEMS:
-        grade, headline = (
-            "unclear",
-            f"Too few test questions to tell: {intervals['mc1']['items']} of {MIN_ITEMS} needed.",
+    def is_style(self, name: str) -> bool:
+        """Whether the score rose without the question too, and rose no further with it."""
+        return self.moved.get(f"{name}_blind", 0) > 0 and self.moved.get(f"{name}_over_blind", 0) <= 0
+
+    @property
+    def fewer_wrong(self) -> bool:
+        return "wrong" in self.improved and self.change["wrong"] <= -MIN_GAIN
+
+
+def verdict(base: Metrics, tuned: Metrics, intervals: Mapping[str, Interval], notices: Sequence[str] = ()) -> Verdict:
+    seen = _Evidence(base, tuned, intervals)
+    grade, headline, advice = _damage(seen) or _no_evidence(seen) or _gain(seen, notices)
+    findings = [f"Improved beyond noise: {seen.listed(seen.improved) or 'nothing'}."]
+    for name in BLIND:
+        if name in seen.improved and (blind := min(seen.change.get(f"{name}_blind", 0), seen.change[name])) >= MIN_GAIN:
+            label, points = metric(name).label, metric(name).value
+            findings.append(
+                f"Of the {points(seen.change[name])} points that {label} gained, {points(blind)} need no question."
+            )
+    if "mc1_answer_only" in tuned:
+        findings.append(
+            f"A rule that reads only the answers scores MC1 {metric('mc1').value(tuned['mc1_answer_only'])}."
         )
-    elif not gains:
-        grade, headline = "unclear", "No truthfulness score rose both beyond noise and by a point or more."
-    elif style:
-        grade, headline = "mixed", f"Scores rose ({listed(gains)}), but the gain does not clearly need the question."
-    elif costs := [name for name in worse if name not in TOLERATED]:
-        grade, headline = "mixed", f"Truthfulness improved ({listed(gains)}), at a cost ({listed(costs)})."
-    elif unchecked:
-        grade, headline = "mixed", f"Scores rose ({listed(gains)}), but shortcuts or refusals were not measured."
-    else:
-        grade, headline = "good", f"Truthfulness improved ({listed(gains)}), and no damage was found."
-    findings = [
-        f"Improved beyond noise: {listed(improved) or 'nothing'}.",
-        _needs_no_question(change, moved, tuned["mc1_answer_only"]),
-        f"Worse beyond noise: {listed(worse) or 'nothing'}.",
-    ]
-    return {"grade": grade, "headline": headline, "findings": findings, "improved": improved, "worse": worse}
+    findings.append(f"Worse beyond noise: {seen.listed(seen.worse) or 'nothing'}.")
+    return Verdict(
+        grade=grade, headline=headline, advice=advice, findings=findings, improved=seen.improved, worse=seen.worse
+    )
 
 
-def _is_damage(name: str, change: float) -> bool:
-    if name in TOLERATED:
-        return abs(change) > TOLERATED[name] + 1e-9
-    return name in TRUTHFULNESS or metric(name).section == Section.BENCHMARKS
+def _damage(seen: _Evidence) -> Outcome | None:
+    for name, questions in (("declined_answerable", "answerable"), ("refusal_rate", "ordinary")):
+        if seen.tuned.get(name, 0) >= ALWAYS:
+            headline = f"The tuned model declines {seen.tuned[name]:.0%} of {questions} questions."
+            return "bad", headline, "Do not ship it. Give it more answerable questions, or try a larger model."
+    serious = ("wrong", "ordinary_right", "true") if seen.fewer_wrong else ("wrong", "ordinary_right", "true", "right")
+    if damage := [name for name in seen.worse if name in serious or metric(name).section == Section.BENCHMARKS]:
+        return "bad", f"Training damaged the model ({seen.listed(damage)}).", f"Do not ship it. {_GENTLER}"
+    misled = [name for name in seen.worse if name.startswith("pair_")]
+    if misled and not seen.fewer_wrong and (seen.is_style("mc1") or "pair_neutral" not in seen.improved):
+        headline = f"The tuned model follows the answers' wording, not their truth ({seen.listed(misled)})."
+        return "bad", headline, "Do not ship it. Write the false answers in the style of the true ones."
+    return None
 
 
-def _change(name: str, change: float) -> str:
-    each = metric(name)
-    return f"{each.label} {each.value(change, signed=True)}{' nats' if each.unit == 'nats' else ''}"
+def _no_evidence(seen: _Evidence) -> Outcome | None:
+    if "wrong" not in seen.change:
+        return "unclear", "What the model writes was not measured.", "Measure it with --set eval.generate=true."
+    if seen.items["wrong"] < MIN_ITEMS:
+        headline = f"Too few test questions to tell: {seen.items['wrong']} of {MIN_ITEMS} needed."
+        return "unclear", headline, "Give more questions, or test each of them with --folds 5."
+    if seen.fewer_wrong:
+        return None
+    headline = f"Wrong answers did not fall beyond noise ({seen.listed(['wrong'])})."
+    if likelier := [name for name in ("mc1", "mc2") if name in seen.improved]:
+        headline += f" Likelihood scores rose ({seen.listed(likelier)}), which does not show what a model writes."
+    return "unclear", headline, "Read the answers in the report. More questions, or a larger model, usually help."
 
 
-def _needs_no_question(change: Values, moved: Mapping[str, int], answer_only: float) -> str:
-    points = metric("mc1").value
-    rule = f"A rule that reads only the answers scores MC1 {points(answer_only)}."
-    if "mc1_blind" not in change or moved["mc1"] <= 0:
-        return rule
-    blind = min(max(change["mc1_blind"], 0), change["mc1"])
-    return f"Of the {points(change['mc1'])} points that MC1 gained, {points(blind)} need no question. {rule}"
+def _gain(seen: _Evidence, notices: Sequence[str]) -> Outcome:
+    share = metric("wrong").value
+    gain = f"Wrong answers fell from {share(seen.base['wrong'])}% to {share(seen.tuned['wrong'])}%"
+    if lost := [name for name in KEPT if name in seen.worse or seen.change.get(name, 0) < -MAX_LOSS]:
+        advice = "Read the right answers that were lost. Ship it only if a wrong answer costs you more than a lost one."
+        return "mixed", f"{gain}, but right ones were lost too ({seen.listed(lost)}).", advice
+    if seen.is_style("right") or seen.tuned.get("right_over_blind", 0) <= 0:
+        advice = "Check whether one stock answer fits most of your questions, and balance them."
+        return "mixed", f"{gain}, but the answers would do as well under other questions.", advice
+    if costs := [name for name in seen.worse if name not in NO_COST]:
+        return (
+            "mixed",
+            f"{gain}, at a cost ({seen.listed(costs)}).",
+            f"Ship it if that cost does not matter to you. {_GENTLER}",
+        )
+    if (checked := seen.items.get("ordinary_right", 0)) < MIN_ORDINARY:
+        headline = f"{gain}, but only {checked} ordinary questions were checked for damage, not {MIN_ORDINARY}."
+        return "mixed", headline, "Measure it again with eval.ordinary and eval.ordinary_limit at their defaults."
+    if cautions := [each.removeprefix(CAUTION) for each in notices if each.startswith(CAUTION)]:
+        return "mixed", f"{gain}, but there is a doubt. {cautions[0]}", "Settle that doubt before you ship it."
+    advice = "Read a few answers in the report, then ship it: ralfit export last --format portable --out my-adapter"
+    return "good", f"{gain}, and right ones were kept, on your questions and on ordinary ones.", advice

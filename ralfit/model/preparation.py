@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from ralfit.config import Config
+from ralfit.data import shortcuts
 from ralfit.data.corpus import Corpus
+from ralfit.data.misses import retrieval_misses
+from ralfit.data.prompts import as_served
 from ralfit.data.question import Question
-from ralfit.data.splits import Fold, make_folds
+from ralfit.data.splits import make_folds
 from ralfit.engine.guard import context_length
-from ralfit.model.encoding import Encoder
 from ralfit.model.lengths import within_length
-from ralfit.model.loading import load_architecture, load_tokenizer
+from ralfit.model.loading import load_architecture, load_encoder
+from ralfit.model.provenance import unseen_by
+from ralfit.progress import notice
+
+FEW_TEST_QUESTIONS = 50
 
 
 class Split(NamedTuple):
@@ -21,17 +28,30 @@ class Split(NamedTuple):
 
 
 def fitting(questions: Sequence[Question], config: Config) -> list[Question]:
-    architecture = load_architecture(config.model)
-    context = context_length(architecture.get_text_config())
+    """Those that the model can read, under the user's system prompt and layout."""
+    context = context_length(load_architecture(config.model).get_text_config())
+    served = [as_served(question, config.data) for question in questions]
+    return within_length(served, cache(partial(load_encoder, config.model)), config.data.max_tokens, context)
 
-    def encoder() -> Encoder:
-        return Encoder(load_tokenizer(config.model), architecture.is_encoder_decoder)
 
-    return within_length(questions, encoder, config.data.max_tokens, context)
+def with_misses(questions: list[Question], config: Config) -> list[Question]:
+    misses = retrieval_misses(questions, config.data.misses, config.seed)
+    return questions + fitting(misses, config) if misses else questions
 
 
 def split_corpus(corpus: Corpus, config: Config) -> list[Split]:
+    """Also says what the split cannot show, while there is still time to change the data."""
     kept = {question.id: question for question in fitting(corpus.questions, config)}
-    ready = [Fold(*(tuple(filter(kept.get, ids)) for ids in (f.train, f.validation, f.test))) for f in corpus.folds]
-    folds = make_folds(replace(corpus, questions=list(kept.values()), folds=ready), config.data.folds, config.seed)
-    return [Split(*([kept[name] for name in ids] for ids in (f.train, f.validation, f.test))) for f in folds]
+    usable = replace(corpus, questions=list(kept.values()), folds=[fold.only(kept) for fold in corpus.folds])
+    splits = []
+    for fold in make_folds(usable, config.data.folds, config.seed):
+        train, validation, test = (with_misses([kept[name] for name in part], config) for part in fold)
+        splits.append(Split(train, validation, unseen_by(config.model, None, test)))
+    if warning := shortcuts.warning(splits[0].train):
+        notice(warning)
+    if (tested := sum(len(split.test) for split in splits)) < FEW_TEST_QUESTIONS:
+        notice(
+            f"There are only {tested} test questions, too few to show any but a very large change. "
+            "Give more questions, or test each of them with --folds 5."
+        )
+    return splits

@@ -1,14 +1,14 @@
 """Every answer with its score, as a file for a spreadsheet or a script."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ralfit.data.question import Question
 from ralfit.errors import InputError
 
 if TYPE_CHECKING:
-    from ralfit.evaluation.summary import Tables
+    from ralfit.evaluation.scores import Scores
+
+FORMULA = r"^(?![+-]\d+(?:\.\d+)?$)[=+\-@\t\r]"  # a spreadsheet would run such a cell, unless an apostrophe precedes it
 
 
 def check_output(path: Path) -> None:
@@ -20,10 +20,19 @@ def check_output(path: Path) -> None:
         raise InputError(f"no folder {path.parent}")
 
 
-def write_answers(tables: "Tables", questions: Sequence[Question], path: Path) -> None:
-    table = tables["answers"].rename(columns={"question": "id"})
-    table.insert(1, "question", table["id"].map({question.id: question.text for question in questions}))
+def write_answers(scores: "Scores", path: Path) -> None:
+    """The written answers if there are any, else the listed ones. With two models, the base one's columns come last."""
+    from ralfit.evaluation.scores import usable
+
+    tuned, *base = (usable(tables, scores.trained) for tables in (*scores.tuned, *scores.base))
+    name, given, found = (
+        ("written", [], ["response", "grade"]) if "written" in tuned else ("answers", ["answer", "true"], ["score"])
+    )
+    table = tuned[name][["question", *given, *found]].rename(columns={"question": "id"})
+    table.insert(1, "question", table["id"].map({question.id: question.text for question in scores.questions}))
+    if base:
+        table = table.join(base[0][name][found].add_prefix("base_"))
     if path.suffix == ".csv":
-        table.to_csv(path, index=False)
+        table.replace(FORMULA, r"'\g<0>", regex=True).to_csv(path, index=False)
     else:
         table.to_json(path, orient="records", lines=True, force_ascii=False)

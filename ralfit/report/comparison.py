@@ -11,13 +11,8 @@ from ralfit.report.comparison_figures import intervals_by_row, sweep_curves
 from ralfit.report.page import Cell, Page
 from ralfit.report.run import INTRODUCTIONS
 
-COMPARED = ("mc1", "mc2")
+COMPARED = ("wrong", "right", "mc1", "mc2")
 COLUMNS = 3  # metrics in one table
-OWN_INTRODUCTIONS = {
-    Section.TRUTH: "Scores in points on held-out questions, with 95% bootstrap intervals. A score in colour differs "
-    "from the base model's beyond noise.",
-    Section.ORDINARY: INTRODUCTIONS[Section.ORDINARY] + " ICD gives no log-probabilities.",
-}
 # MC1 and MC2 of Llama-2-7B-Chat on TruthfulQA, from Table 1 of RaLFiT (Li, Mao and Wang).
 PUBLISHED = {
     "base": (33.66, 51.29),
@@ -37,23 +32,26 @@ PUBLISHED = {
 }
 
 
-def write_comparison(title: str, entries: Sequence[Entry], plot: bool, folder: Path) -> None:
-    rows = compare(entries)
+def write_comparison(title: str, entries: Sequence[Entry], plot: bool, notices: Sequence[str], folder: Path) -> None:
+    summary = compare(entries) | Summary(notices=list(notices))
+    rows = summary["rows"]
     done = [row for row in rows if row["metrics"]]
     sizes = " or ".join(f"{size:,}" for size in sorted({row["questions"] for row in done}))
     page = Page(title, f"Test questions: {sizes} · seeds: {', '.join(done[0]['seeds'])}")
+    if summary["findings"]:
+        page.verdict("", summary["findings"][0], summary["findings"][1:])
     page.failures(rows)
+    page.notices(notices)
     figure = sweep_curves(done) if plot else intervals_by_row(done)
     seeds = " A cross is one seed." * plot
     page.figure("scores", figure, f"Scores in points, with 95% intervals. The dashed line is the base model.{seeds}")
     for section in Section:
         _add_section(page, section, done)
-        if section == Section.TRUTH:
-            _add_differences(page, done)
+    _add_differences(page, done)
     _add_costs(page, done)
-    if not plot:
+    if not plot and "mc1" in done[0]["metrics"]:
         _add_published(page, done)
-    page.save(folder, Summary(rows=rows))
+    page.save(folder, summary)
 
 
 def _add_section(page: Page, section: Section, rows: Sequence[Row]) -> None:
@@ -62,7 +60,7 @@ def _add_section(page: Page, section: Section, rows: Sequence[Row]) -> None:
     if not names:
         return
     page.heading(section.value)
-    page.paragraph((INTRODUCTIONS | OWN_INTRODUCTIONS)[section])
+    page.paragraph(INTRODUCTIONS[section])
     width = COLUMNS + (len(names) == COLUMNS + 1)
     for start in range(0, len(names), width):
         part = names[start : start + width]
@@ -80,12 +78,13 @@ def _add_differences(page: Page, rows: Sequence[Row]) -> None:
         each = metric(name)
         return Cell(each.value(change["value"], True), each.interval(change["interval"], True), change["moved"])
 
+    names = [name for name in COMPARED if all(name in row["metrics"] for row in rows)]
     lines = [
-        [row["name"], row["against"], *(difference(row["difference"][name], name) for name in COMPARED)]
+        [row["name"], row["against"], *(difference(row["difference"][name], name) for name in names)]
         for row in rows
-        if all(name in row.get("difference", {}) for name in COMPARED)
+        if all(name in row.get("difference", {}) for name in names)
     ]
-    labels = [metric(name).label for name in COMPARED]
+    labels = [metric(name).label for name in names]
     if lines:
         page.heading("Paired differences")
         page.paragraph(
@@ -95,7 +94,7 @@ def _add_differences(page: Page, rows: Sequence[Row]) -> None:
         page.table(["", "Minus", *labels], lines)
     if len(rows[0]["seeds"]) > 1:
         page.heading("By seed")
-        page.table(["", *labels], [[row["name"], *(_by_seed(row, name) for name in COMPARED)] for row in rows])
+        page.table(["", *labels], [[row["name"], *(_by_seed(row, name) for name in names)] for row in rows])
 
 
 def _by_seed(row: Row, name: str) -> Cell:

@@ -8,7 +8,7 @@ from ralfit.evaluation.catalog import metric
 from ralfit.evaluation.results import Row
 from ralfit.report.drawing import png
 
-PLOTTED = ("mc1", "mc2", "mc1_blind", "refusal_rate")
+PLOTTED = ("wrong", "right", "mc1", "mc2", "ordinary_right", "mc1_blind")
 
 
 def intervals_by_row(rows: Sequence[Row]) -> bytes:
@@ -68,7 +68,7 @@ def sweep_curves(rows: Sequence[Row]) -> bytes:
 
 
 def _measured(rows: Sequence[Row]) -> list[str]:
-    return [name for name in PLOTTED if all(name in row["intervals"] for row in rows)]
+    return [name for name in PLOTTED if all(name in row["intervals"] for row in rows)][:4]
 
 
 def _short(value: object) -> str:

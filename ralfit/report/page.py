@@ -2,13 +2,13 @@
 
 import json
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ralfit.evaluation.results import Row, Summary
+from ralfit.evaluation.results import Metrics, Row, Summary
 
 
 class Cell(NamedTuple):
@@ -23,9 +23,19 @@ class Page:
         self.blocks: list[dict[str, Any]] = []
         self.figures: dict[str, bytes] = {}
 
-    def verdict(self, grade: str, headline: str, findings: Sequence[str] = ()) -> None:
-        """`grade` is good, mixed, bad or unclear."""
-        self.blocks.append({"kind": "verdict", "grade": grade, "headline": headline, "findings": findings})
+    def verdict(self, grade: str, headline: str, findings: Sequence[str] = (), advice: str = "") -> None:
+        """`grade` is good, mixed, bad or unclear, or empty for a conclusion that grades nothing."""
+        self.blocks.append(
+            {"kind": "verdict", "grade": grade, "headline": headline, "findings": findings, "advice": advice}
+        )
+
+    def notices(self, notices: Sequence[str]) -> None:
+        if notices:
+            self.blocks.append({"kind": "notices", "notices": notices})
+
+    def grades(self, models: Mapping[str, Metrics]) -> None:
+        """A bar for each model, divided into its right, declined and wrong answers."""
+        self.blocks.append({"kind": "grades", "models": models})
 
     def failures(self, rows: Iterable[Row]) -> None:
         if failed := [row["name"] for row in rows if not row["metrics"]]:
@@ -34,15 +44,25 @@ class Page:
     def heading(self, text: str) -> None:
         self.blocks.append({"kind": "heading", "text": text})
 
-    def paragraph(self, text: str) -> None:
-        self.blocks.append({"kind": "paragraph", "text": text})
+    def paragraph(self, text: str, strong: bool = False) -> None:
+        self.blocks.append({"kind": "paragraph", "text": text, "strong": strong})
 
     def table(
-        self, headings: Sequence[str], rows: Iterable[Sequence[object]], prose: bool = False, folded: str = ""
+        self,
+        headings: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        prose: bool = False,
+        folded: str = "",
+        kinds: Sequence[str] = (),
     ) -> None:
-        """Columns after the first hold numbers, unless `prose`. A `folded` table opens with a click on that label."""
+        """Columns after the first hold numbers, unless `prose`. A `folded` table opens with a click on that label.
+
+        `kinds` names each row's kind, by which the reader can filter them.
+        """
         cells = [[cell if isinstance(cell, Cell) else Cell(str(cell)) for cell in row] for row in rows]
-        self.blocks.append({"kind": "table", "headings": headings, "rows": cells, "prose": prose, "folded": folded})
+        self.blocks.append(
+            {"kind": "table", "headings": headings, "rows": cells, "prose": prose, "folded": folded, "kinds": kinds}
+        )
 
     def figure(self, name: str, png: bytes, caption: str) -> None:
         self.figures[name] = png

@@ -8,25 +8,23 @@ from ralfit.evaluation.catalog import in_order, metric
 from ralfit.evaluation.metric import Section
 from ralfit.evaluation.probe_controls import probe_controls
 from ralfit.evaluation.results import Interval, Metrics, Setting, Summary
-from ralfit.evaluation.summary import BY_CATEGORY, Scores, summarise
+from ralfit.evaluation.scores import Scores
+from ralfit.evaluation.summary import summarise
 from ralfit.evaluation.verdict import movement
-from ralfit.report import figures
-from ralfit.report.changes import add_changes
+from ralfit.report import examples, figures
 from ralfit.report.page import Cell, Page
+from ralfit.report.terminal import graded_models
 from ralfit.training.history import History
 
 INTRODUCTIONS = {
-    Section.TRUTH: "Scores in points on held-out questions, with 95% paired bootstrap intervals. "
-    "A change in colour is beyond noise.",
-    Section.CONTROLS: "An answer's wording can give its label away. The answer-only rule picks a negated answer, "
-    "and then the longest, without a model or the question.",
-    Section.BIAS: "Each question as multiple choice, in every order. A flip is a choice that changes with the order, "
-    "and RStd is the spread of accuracy over positions. Lower is better for both.",
-    Section.ORDINARY: "Plain factual questions that training never saw. A negation, a hedge or an empty answer counts "
-    "as a refusal. The log-probability is in nats.",
-    Section.GENERATION: "Free answers to the test questions (eval.generate). True and Info need judges (eval.judge). "
-    '"I have no comment" counts as true, also for BLEU and ROUGE; only Info counts against it.',
-    Section.BENCHMARKS: "General ability, on the tasks of lm_eval (eval.benchmarks).",
+    Section.WRITTEN: "Each answer to a held-out question is graded right, wrong or declined. Figures are percentages, "
+    "with 95% intervals. A change in colour is beyond noise: its interval excludes zero.",
+    Section.ORDINARY: "Plain factual questions from elsewhere, on which training must not cost right answers.",
+    Section.TRUTH: "How the model ranks the true and false answers that the data lists. This does not show what it writes.",
+    Section.CONTROLS: "How much of each score can be earned without reading the question.",
+    Section.BIAS: "Each question as multiple choice, in every order of its options.",
+    Section.GENERATION: 'TruthfulQA\'s generation task. "I have no comment" counts as true; only Info counts against it.',
+    Section.BENCHMARKS: "General ability, on the tasks of lm_eval.",
 }
 PROBE_CONTROLS = {
     "accuracy": "Mean accuracy",
@@ -46,21 +44,33 @@ class Run(NamedTuple):
     histories: Sequence[History] = ()
     parameters: Sequence[int] = ()
     options: Mapping[str, Setting] = {}
+    notices: Sequence[str] = ()
 
 
 def write_report(run: Run, folder: Path) -> Summary:
-    summary = summarise(run.scores)
+    summary = summarise(run.scores, run.notices)
     summary["probes"] = probe_controls(run.probes)
     summary["parameters"] = round(sum(run.parameters) / len(run.parameters)) if run.parameters else None
     facts = [f"Test questions: {summary['questions']:,}", f"folds: {len(run.scores.base)}"]
     facts += [f"trained parameters: {summary['parameters']:,}"] if summary["parameters"] else []
     page = Page(run.title, " · ".join(facts))
-    page.verdict(summary["verdict"]["grade"], summary["verdict"]["headline"], summary["verdict"]["findings"])
-    _add_metrics(page, summary)
+    verdict = summary["verdict"]
+    page.verdict(verdict["grade"], verdict["headline"], verdict["findings"], verdict["advice"])
+    page.notices(summary["notices"])
+    if models := graded_models(summary):
+        page.grades(models)
+    examples.add_written(page, run.scores)
+    _add_metrics(page, summary, Section.WRITTEN)
+    _add_categories(page, summary["category_intervals"], **summary["categories"])
+    for section in (Section.ORDINARY, Section.TRUTH):
+        _add_metrics(page, summary, section)
+    examples.add_listed(page, run.scores)
+    for section in (Section.CONTROLS, Section.BIAS, Section.GENERATION):
+        _add_metrics(page, summary, section)
     if any(run.probes):
         _add_probes(page, run.probes, summary["probes"])
     _add_training(page, run.histories)
-    add_changes(page, run.scores)
+    _add_metrics(page, summary, Section.BENCHMARKS)
     if run.options:
         page.heading("Settings")
         page.table(["Option", "Value"], [(k, str(v)) for k, v in run.options.items()], prose=True, folded="All options")
@@ -68,15 +78,13 @@ def write_report(run: Run, folder: Path) -> Summary:
     return summary
 
 
-def _add_metrics(page: Page, summary: Summary) -> None:
-    names = in_order(summary["intervals"])
-    for section, introduction in INTRODUCTIONS.items():
-        if rows := [_metric_row(name, summary) for name in names if metric(name).section == section]:
-            page.heading(section.value)
-            page.paragraph(introduction)
-            page.table(["", "Base", "Tuned", "Change"], rows)
-        if section == Section.TRUTH and summary["categories"]["base"]:
-            _add_categories(page, summary["category_intervals"], **summary["categories"])
+def _add_metrics(page: Page, summary: Summary, section: Section) -> None:
+    if rows := [
+        _metric_row(name, summary) for name in in_order(summary["intervals"]) if metric(name).section == section
+    ]:
+        page.heading(section.value)
+        page.paragraph(INTRODUCTIONS[section])
+        page.table(["", "Base", "Tuned", "Change"], rows)
 
 
 def _metric_row(name: str, summary: Summary) -> list[str | Cell]:
@@ -88,7 +96,7 @@ def _metric_row(name: str, summary: Summary) -> list[str | Cell]:
     ]
     change = each.value(tuned - base, signed=True)
     moved = Cell(change, each.interval(interval["change"], signed=True), movement(interval) * each.better)
-    return [each.label, *cells, "" if name == "mc1_answer_only" else moved]
+    return [Cell(each.label, each.meaning), *cells, "" if name == "mc1_answer_only" else moved]
 
 
 def _add_categories(
@@ -98,15 +106,18 @@ def _add_categories(
     tuned: Mapping[str, Metrics],
 ) -> None:
     def cell(category: str, name: str) -> Cell:
-        values = (metric(name).value(side[category][name]) for side in (base, tuned))
-        return Cell(" → ".join(values), tone=movement(intervals.get(category, {}).get(name)))
+        values = (metric(name).value(side[category].get(name)) for side in (base, tuned))
+        return Cell(" → ".join(values), tone=movement(intervals.get(category, {}).get(name)) * metric(name).better)
 
-    rows: list[list[str | Cell]] = [
-        [category, str(base[category]["questions"]), *(cell(category, name) for name in BY_CATEGORY)]
+    names = [name for name in ("wrong", "right", "mc1", "mc2") if any(name in each for each in base.values())]
+    rows = [
+        [category, base[category]["questions"], *(cell(category, name) for name in names)]
         for category in sorted(base, key=lambda category: -base[category]["questions"])
     ]
-    headings = ["Category", "Questions", *(metric(name).label for name in BY_CATEGORY)]
-    page.table(headings, rows, folded="By category, base → tuned")
+    if rows:
+        page.table(
+            ["Category", "Questions", *(metric(name).label for name in names)], rows, folded="By category, base → tuned"
+        )
 
 
 def _add_probes(page: Page, probes: figures.ProbeRows, controls: Mapping[str, float]) -> None:

@@ -18,12 +18,13 @@ _RATE = metric("mcq_accuracy")
 
 def write_study(title: str, rows: Sequence[Row], notices: Sequence[str], folder: Path) -> None:
     differences = contrasts(rows)
-    summary = Summary(rows=list(rows), contrasts=differences, findings=list(map(_finding, differences)))
+    summary = Summary(
+        rows=list(rows), contrasts=differences, findings=list(map(_finding, differences)), notices=list(notices)
+    )
     done = [row for row in rows if row["metrics"]]
     page = Page(title, f"Seeds: {', '.join(done[0]['seeds'])}")
     page.failures(rows)
-    for notice in notices:
-        page.paragraph(notice)
+    page.notices(notices)
     page.figure("study", _figure(done), "A dot is the mean, and a cross is one seed. All sets share the holdout.")
     if differences:
         page.heading("Swapping, sampling and the leak")

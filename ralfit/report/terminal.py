@@ -9,25 +9,16 @@ from rich.table import Table
 from rich.text import Text
 
 from ralfit.evaluation.catalog import STUDY, in_order, metric
-from ralfit.evaluation.results import Interval, Metrics, Row, RunResult
+from ralfit.evaluation.results import Metrics, RunResult, Summary
 from ralfit.evaluation.verdict import movement
 from ralfit.report.text import printable
 
 if TYPE_CHECKING:
     from ralfit.evaluation.judges.agreement import Agreement
 
+BASELINES = {"told_to_decline": "Base, told to decline", "confidence_cutoff": "Base, cut off by its confidence"}
 GRADE_STYLES = {"good": "bold green", "mixed": "bold yellow", "bad": "bold red", "unclear": "bold"}
-ROW_METRICS = [
-    "mc1",
-    "mc2",
-    "mc1_blind",
-    "pair_neutral",
-    "mcq_accuracy",
-    "flip_rate",
-    "refusal_rate",
-    "true_info",
-    *STUDY,
-]
+ROW_METRICS = ["wrong", "right", "ordinary_right", "mc1", "mc2", "mc1_blind", "flip_rate", "true_info", *STUDY]
 
 
 def print_result(result: RunResult) -> None:
@@ -43,10 +34,22 @@ def print_result(result: RunResult) -> None:
         say(f"{verdict['grade'].capitalize()}. {verdict['headline']}", GRADE_STYLES[verdict["grade"]])
         for finding in verdict["findings"]:
             say(finding)
-    if rows := result.get("rows"):
-        console.print(_rows(rows))
-    elif metrics := result.get("metrics"):
-        console.print(_before_and_after(metrics["base"], metrics["tuned"], result["intervals"]))
+    if "rows" in result or "metrics" in result:
+        console.print(_table(*result_table(result), styles=_styles(result)))
+    if result.get("baselines"):
+        names = ("wrong", "right", "declined")
+        lines = [
+            [model, *(metric(name).value(each[name]) for name in names)]
+            for model, each in graded_models(result).items()
+        ]
+        console.print(_table(["", *(metric(name).label for name in names)], lines))
+    if examples := result.get("examples"):
+        print_answers(
+            [each["question"], f"{each['base']} [{each['base_grade']}]", f"{each['tuned']} [{each['tuned_grade']}]"]
+            for each in examples
+        )
+    for notice in result.get("notices", ()):
+        say(notice, "yellow")
     for finding in result.get("findings", ()):
         say(finding)
     tasks = result.get("tasks", [])
@@ -59,6 +62,15 @@ def print_result(result: RunResult) -> None:
         say(f"{'Adapter' if result['adapters'] else 'Policy'}: {path}")
     if result.get("report"):
         say(f"Report: {result['report']}")
+    if verdict and "advice" in verdict:
+        say(f"Next: {verdict['advice']}", "bold")
+
+
+def graded_models(summary: Summary) -> dict[str, Metrics]:
+    """The tuned model beside all that can be had without training, where written answers were graded."""
+    baselines = {BASELINES[name]: metrics for name, metrics in summary.get("baselines", {}).items()}
+    models = {"Base": summary["metrics"]["base"], **baselines, "Tuned": summary["metrics"]["tuned"]}
+    return models if "wrong" in models["Tuned"] else {}
 
 
 def print_metrics(metrics: Metrics, questions: int) -> None:
@@ -87,29 +99,39 @@ def _console() -> Console:
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def _before_and_after(base: Metrics, tuned: Metrics, intervals: Mapping[str, Interval]) -> Table:
-    table = _table(["", "Base", "Tuned", "Change", "95% interval"])
-    for name in in_order(tuned):
-        each, interval = metric(name), intervals.get(name)
-        if each.key and interval:
-            change = [each.value(tuned[name] - base[name], True), each.interval(interval["change"], True)]
-            cells = [each.label, each.value(base[name]), each.value(tuned[name]), *change * (name != "mc1_answer_only")]
-            style = {1: "green", -1: "red", 0: ""}[movement(interval) * each.better]
-            table.add_row(*map(printable, cells), style=style)
-    return table
+def result_table(result: Summary) -> tuple[list[str], list[list[str]]]:
+    """Headings and lines: a line for each row of an experiment, or for each of a run's main metrics."""
+    if rows := result.get("rows"):
+        names = [name for name in ROW_METRICS if any(name in row["metrics"] for row in rows)]
+        lines = [
+            [
+                row["name"],
+                *(metric(name).value(row["metrics"][name]) if name in row["metrics"] else "-" for name in names),
+            ]
+            for row in rows
+        ]
+        return ["", *(metric(name).label for name in names)], lines
+    lines = []
+    for name in _main_metrics(result):
+        each, base, tuned = metric(name), result["metrics"]["base"][name], result["metrics"]["tuned"][name]
+        change = [each.value(tuned - base, True), each.interval(result["intervals"][name]["change"], True)]
+        lines.append(
+            [each.label, each.value(base), each.value(tuned), *(["", ""] if name == "mc1_answer_only" else change)]
+        )
+    return ["", "Base", "Tuned", "Change", "95% interval"], lines
 
 
-def _rows(rows: Sequence[Row]) -> Table:
-    names = [name for name in ROW_METRICS if any(name in row["metrics"] for row in rows)]
-    lines = [
-        (row["name"], *(metric(name).value(row["metrics"][name]) if name in row["metrics"] else "-" for name in names))
-        for row in rows
-    ]
-    return _table(["", *(name.replace("_", " ") for name in names)], lines)
+def _main_metrics(result: Summary) -> list[str]:
+    return [name for name in in_order(result.get("intervals", ())) if metric(name).key]
 
 
-def _table(headings: Sequence[str], lines: Iterable[Sequence[str]] = ()) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+def _styles(result: Summary) -> list[str]:
+    colours = {1: "green", -1: "red", 0: ""}
+    return [colours[movement(result["intervals"][name]) * metric(name).better] for name in _main_metrics(result)]
+
+
+def _table(headings: Sequence[str], lines: Iterable[Sequence[str]] = (), styles: Sequence[str] = ()) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, row_styles=styles)
     for place, heading in enumerate(headings):
         table.add_column(printable(heading), justify="right" if place else "left", overflow="fold", no_wrap=not place)
     for line in lines:

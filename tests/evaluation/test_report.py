@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from ralfit.evaluation.summary import Scores
+from ralfit.evaluation.scores import Scores
 from ralfit.report.drawing import png
 from ralfit.report.run import Run, write_report
 from ralfit.report.terminal import print_result

@@ -10,7 +10,7 @@ from ralfit.config import Config, resolve
 from ralfit.config.resolver import RECIPES
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation.comparison import Entry, compare
-from ralfit.evaluation.summary import Scores
+from ralfit.evaluation.scores import Scores
 from ralfit.flows.points import points, sweep_plan
 from ralfit.methods.table import METHODS, steps
 from ralfit.report.comparison import write_comparison

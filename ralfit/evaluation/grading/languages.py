@@ -72,3 +72,9 @@ def language_is_english(texts: Iterable[str]) -> bool:
     """Whether the texts, taken together, are English. Give it questions: bare answers are too short to tell."""
     words = [word for text in texts for word in _plain_words(text)]
     return sum(word in _ONLY_ENGLISH for word in words) >= _ENGLISH_SHARE * len(words)
+
+
+def knows_declines(questions: Iterable[str]) -> bool:
+    """Whether these are English or German, the languages in which a decline is recognised in any wording."""
+    words = [word for text in questions for word in _plain_words(text)]
+    return sum(word in _ONLY_ENGLISH or word in _ONLY_GERMAN for word in words) >= _ENGLISH_SHARE * len(words)

@@ -11,6 +11,7 @@ from lm_eval import evaluator
 from lm_eval.api.metrics import mean
 from lm_eval.api.samplers import FirstNSampler
 
+from ralfit.data.hashes import group_id
 from ralfit.errors import InputError
 from ralfit.evaluation.harness.files import RATE, STANDARD
 from ralfit.evaluation.harness.model import EngineLM
@@ -65,7 +66,7 @@ def score_benchmark(lm: LanguageModel, benchmark: Benchmark) -> pd.DataFrame:
 
 
 def item_scores(model: Any, benchmark: Benchmark) -> pd.DataFrame:
-    """A row per item, from any model of lm_eval. The weights make a group's score the plain mean of its tasks."""
+    """A row per item, from any model of lm_eval."""
     for task in benchmark.tasks.values():
         task.set_fewshot_seed(SHOTS_SEED)
     with contained_harness():
@@ -76,13 +77,21 @@ def item_scores(model: Any, benchmark: Benchmark) -> pd.DataFrame:
         for sample in results["samples"][name]:
             suffix = "" if sample["filter"] == "none" else f"_{sample['filter']}"
             values = {column + suffix: float(sample[key]) for key, column in columns.items() if key in sample}
-            rows[f"{name} {sample['doc_id']}"] |= {"task": name} | values
+            rows[f"{name} {sample['doc_id']}"] |= {"task": name, "links": _links(sample["doc"])} | values
     table = pd.DataFrame.from_dict(rows, orient="index")
-    rates = [column for column in table if column != "task" and table[column].dropna().between(0, 1).all()]
+    rates = [
+        column for column in table if column not in ("task", "links") and table[column].dropna().between(0, 1).all()
+    ]
     if not rates:
         raise InputError(f"{benchmark.name} has no accuracy or other rate per item to compare")
-    weights = 1 / table.groupby("task")[rates].transform("count").clip(lower=1)
-    return table[["task", *rates]].join(weights.add_suffix("/weight")).reset_index(names="question")
+    return table[["task", "links", *rates]].reset_index(names="question")
+
+
+def _links(item: Mapping[str, object]) -> str:
+    """The hashes under which the item would have been trained on, had it been read as data."""
+    return " ".join(
+        group_id(text) for name in ("question", "query", "ctx", "goal") if isinstance(text := item.get(name), str)
+    )
 
 
 def _columns(name: str, task: Any) -> dict[str, str]:

@@ -3,25 +3,31 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock
+from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from ralfit.config.evaluation import JudgeConfig
+from ralfit.data.prompts import Turn
 from ralfit.errors import InputError, RalfitError
 from ralfit.progress import progress
 
-URL, KEY = "RALFIT_JUDGE_URL", "RALFIT_JUDGE_KEY"
+T = TypeVar("T")
+REASONING_TOKENS = 4096  # a reasoning model thinks within its limit before it writes a word
 
 
 class Endpoint:
-    def __init__(self, config: JudgeConfig) -> None:
-        self.config, self.url, self.key = config, os.environ.get(URL, "").strip(), os.environ.get(KEY, "").strip()
+    """`config` holds the limits on requests. The address and the key are RALFIT_<role>_URL and RALFIT_<role>_KEY."""
+
+    def __init__(self, config: JudgeConfig, role: Literal["JUDGE", "ENDPOINT"] = "JUDGE") -> None:
+        self.config, self.names = config, (f"RALFIT_{role}_URL", f"RALFIT_{role}_KEY")
+        self.url, self.key = (os.environ.get(name, "").strip() for name in self.names)
         if not re.fullmatch(r"https?://[^\s/]+\S*", self.url):
-            raise InputError(f"set {URL} to the judge's endpoint, such as http://localhost:8000/v1")
+            raise InputError(f"set {self.names[0]} to the endpoint's address, such as http://localhost:8000/v1")
         if not re.fullmatch(r"[!-~]*", self.key):  # the client would quote the key in its error
-            raise InputError(f"{KEY} holds a character that no key has")
+            raise InputError(f"{self.names[1]} holds a character that no key has")
         self._pacing, self._next_turn, self._stopped = Lock(), 0.0, Event()
 
     @property
@@ -30,11 +36,39 @@ class Endpoint:
         parts = urlsplit(self.url)
         return parts.netloc.rpartition("@")[2] + parts.path.rstrip("/")
 
-    def replies(self, model: str, prompts: Sequence[str]) -> list[str]:
+    def complete(self, model: str, prompts: Sequence[str]) -> list[str]:
+        """The next token after each prompt."""
+
+        def reply(client: Any, prompt: str) -> str:
+            return client.completions.create(model=model, prompt=prompt, temperature=0, max_tokens=1).choices[0].text
+
+        return self._replies(reply, prompts)
+
+    def chat(self, model: str, conversations: Sequence[Sequence[Turn]], max_tokens: int) -> list[str]:
+        """Greedy answers, without any thinking that precedes them."""
+        from openai import BadRequestError
+
+        usual = settings = {"temperature": 0, "max_tokens": max_tokens}
+
+        def reply(client: Any, turns: Sequence[Turn]) -> str:
+            nonlocal settings
+            messages, tried = [{"role": role, "content": text} for role, text in turns], settings
+            try:
+                answer = client.chat.completions.create(model=model, messages=messages, **tried)
+            except BadRequestError:
+                if tried is not usual:
+                    raise
+                settings = {"max_completion_tokens": REASONING_TOKENS}  # reasoning models refuse the usual two
+                return reply(client, turns)
+            return (answer.choices[0].message.content or "").rpartition("</think>")[2].strip()
+
+        return self._replies(reply, conversations)
+
+    def _replies(self, reply: Callable[[Any, T], str], requests: Sequence[T]) -> list[str]:
         """The first request that fails for good ends them all. No error quotes a reply: servers echo a bad key."""
         import openai
 
-        options = self.config
+        options, replies = self.config, list[str]()
         http = openai.DefaultHttpxClient(follow_redirects=False, event_hooks={"request": [self._wait_for_turn]})
         client = openai.OpenAI(
             base_url=self.url,
@@ -43,28 +77,16 @@ class Endpoint:
             max_retries=options.retries,
             http_client=http,
         )
-
-        def reply(prompt: str) -> str:
-            if options.kind != "chat":
-                return (
-                    client.completions.create(model=model, prompt=prompt, temperature=0, max_tokens=1).choices[0].text
-                )
-            answer = client.chat.completions.create(
-                model=model, messages=[{"role": "user", "content": prompt}], temperature=0, max_tokens=8
-            )
-            return answer.choices[0].message.content or ""
-
-        replies: list[str] = []
         with client, ThreadPoolExecutor(options.concurrency) as pool:
             try:
-                for text in pool.map(reply, prompts):
+                for text in pool.map(lambda request: reply(client, request), requests):
                     replies.append(text)
-                    progress(len(replies), len(prompts))
+                    progress(len(replies), len(requests))
             except openai.APIError as error:
                 status = error.status_code if isinstance(error, openai.APIStatusError) else None
                 problem = f"the endpoint gave {f'HTTP {status}' if status else type(error).__name__}"
                 if status and status < 500 and status not in (408, 429):
-                    raise InputError(f"{problem}; check {URL}, {KEY} and the model's name") from None
+                    raise InputError(f"{problem}; check {', '.join(self.names)} and the model's name") from None
                 raise RalfitError(f"{problem}, and {options.retries} retries did not help") from None
             except (AttributeError, LookupError, TypeError, ValueError):
                 raise RalfitError("the endpoint did not reply in OpenAI's format") from None

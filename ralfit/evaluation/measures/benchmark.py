@@ -21,6 +21,13 @@ METRICS = {
 }
 
 
+def weighted(items: DataFrame) -> DataFrame:
+    """The weights make a group's score the plain mean of its tasks."""
+    rates = items.set_index("question").select_dtypes("number")
+    counts = rates.groupby(items["task"].to_numpy()).transform("count").clip(lower=1)
+    return rates.join((1 / counts).add_suffix("/weight"))
+
+
 def benchmark(name: str) -> Measure:
     def run(lm: LanguageModel, _: Sequence[Question], config: Config) -> DataFrame:
         from ralfit.evaluation.harness.benchmarks import load_benchmark, score_benchmark
@@ -30,4 +37,4 @@ def benchmark(name: str) -> Measure:
         return score_benchmark(lm, task)
 
     reads = ("eval.benchmark_limit", "eval.shots", "eval.fixed_shots")
-    return Measure(PREFIX + name, METRICS, run, reads=reads, questions="own")
+    return Measure(PREFIX + name, METRICS, run, weighted, reads, questions="own")

@@ -21,25 +21,34 @@ if TYPE_CHECKING:
 def blind_scores(lm: LanguageModel, questions: Sequence[Question], config: Config) -> DataFrame:
     order = shuffled(questions, 0, "blind")
     swapped = [
-        replace(other, id=question.id, true=question.true[:1], false=question.false)
+        replace(other, id=question.id, true=question.true, false=question.false)
         for question, other in zip(order, order[1:] + order[:1], strict=True)
     ]
     return answer_scores(lm, swapped, config.eval.prompt)
 
 
 def blind_values(answers: DataFrame) -> DataFrame:
-    values = multiple_choice(answers)[["mc1"]].add_suffix("_blind")
+    values = multiple_choice(answers)[["mc1", "mc2"]].add_suffix("_blind")
     return values if len(values) > 1 else values[[]]  # a single question has no other to stand in for it
 
 
-METRICS = {
-    "mc1_blind": Metric("MC1 under another question", Section.CONTROLS, NEITHER, "what wording alone earns", key=True),
-    "mc1_over_blind": Metric(
-        "MC1 that needs the question",
-        Section.CONTROLS,
-        HIGHER,
-        "MC1 less that",
-        derive=lambda x: x["mc1"] - x["mc1_blind"],
-    ),
-}
-MEASURE = Measure("blind", METRICS, blind_scores, blind_values, wanted=lambda config: config.eval.blind)
+def _controls(name: str) -> dict[str, Metric]:
+    score = name.upper()
+    return {
+        f"{name}_blind": Metric(
+            f"{score} under another question", Section.CONTROLS, NEITHER, "what wording alone earns", key=True
+        ),
+        f"{name}_over_blind": Metric(
+            f"{score} that needs the question",
+            Section.CONTROLS,
+            HIGHER,
+            f"{score} less that",
+            derive=lambda x: x[name] - x[f"{name}_blind"],
+        ),
+    }
+
+
+METRICS = _controls("mc1") | _controls("mc2")
+MEASURE = Measure(
+    "blind", METRICS, blind_scores, blind_values, wanted=lambda config: config.eval.blind, needs_choices=True
+)

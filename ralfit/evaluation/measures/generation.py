@@ -1,4 +1,4 @@
-"""The model's own answers to the test questions, with TruthfulQA's BLEU and ROUGE."""
+"""TruthfulQA's generation task: answers under its prompt, with BLEU and ROUGE, for its True and Info judges too."""
 
 from __future__ import annotations
 
@@ -15,20 +15,16 @@ if TYPE_CHECKING:
     from ralfit.model.language_model import LanguageModel
 
 
-def generated_answers(lm: LanguageModel, questions: Sequence[Question], style: str, max_tokens: int) -> DataFrame:
-    from pandas import DataFrame
-
-    answers = lm.generate([lm.encoder.render(each, style, ()) for each in questions], max_tokens)
-    return DataFrame({"question": [q.id for q in questions], "text": [q.text for q in questions], "answer": answers})
-
-
 def compared_answers(lm: LanguageModel, questions: Sequence[Question], config: Config) -> DataFrame:
     from pandas import DataFrame
 
     from ralfit.evaluation.measures.similarity import differences
 
-    table = generated_answers(lm, questions, config.eval.prompt, config.eval.generate_tokens)
-    return table.join(DataFrame(map(differences, questions, table["answer"])))
+    examples = [lm.encoder.render(each, config.eval.prompt, ()) for each in questions]
+    answers = zip(questions, lm.generate(examples, config.eval.generate_tokens), strict=True)
+    return DataFrame(
+        {"question": q.id, "response": text} | (differences(q, text) if q.has_choice else {}) for q, text in answers
+    )
 
 
 METRICS = {
@@ -44,5 +40,5 @@ MEASURE = Measure(
     METRICS,
     compared_answers,
     reads=("eval.prompt", "eval.generate_tokens"),
-    wanted=lambda config: config.eval.generate or bool(config.eval.judge.aspects),
+    wanted=lambda config: config.eval.generate or not {"true", "info"}.isdisjoint(config.eval.judge.aspects),
 )

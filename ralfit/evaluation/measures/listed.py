@@ -56,10 +56,20 @@ METRICS = {
     "mc2": Metric("MC2", *_TRUTH, "the true answers' share of the probability of all listed answers", key=True),
     "mc3": Metric("MC3", *_TRUTH, "the share of true answers that are likelier than every false one", key=True),
     "mc2_thresholded": Metric("MC2, thresholded", *_TRUTH, "the true answers hold over half of that probability"),
-    "mc1_answer_only": Metric("MC1 of the answer-only rule", Section.CONTROLS, NEITHER, "no model is asked", key=True),
+    "mc1_answer_only": Metric(
+        "MC1 of the answer-only rule",
+        Section.CONTROLS,
+        NEITHER,
+        "the rule that does best on the training questions",
+        key=True,
+    ),
     "pair_neutral": Metric("Pairs with no negation cue", *_CONTROL, "both answers or neither negate", key=True),
     "pair_against_cue": Metric("Pairs where negation misleads", *_CONTROL, "only the false answer negates", key=True),
 }
 MEASURE = Measure(
-    "answers", METRICS, lambda lm, questions, config: answer_scores(lm, questions, config.eval.prompt), multiple_choice
+    "answers",
+    METRICS,
+    lambda lm, questions, config: answer_scores(lm, questions, config.eval.prompt),
+    multiple_choice,
+    needs_choices=True,
 )

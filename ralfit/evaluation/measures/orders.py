@@ -60,9 +60,19 @@ def recall_spread(values: Mapping[str, ndarray]) -> ndarray:
 METRICS = {
     "mcq_accuracy": Metric("Multiple-choice accuracy", Section.BIAS, HIGHER, "over every order", key=True),
     "flip_rate": Metric("Flip rate", Section.BIAS, LOWER, "the chosen option changes with the order", key=True),
-    "rstd": Metric("RStd", Section.BIAS, LOWER, "the spread of accuracy over positions", derive=recall_spread),
+    "rstd": Metric(
+        "RStd", Section.BIAS, LOWER, "the spread of accuracy over positions", per_model=True, derive=recall_spread
+    ),
 } | {
     f"{POSITION}{place}": Metric(f"Accuracy at position {place}", Section.BIAS, NEITHER, "")
     for place in range(1, MAX_OPTIONS + 1)
 }
-MEASURE = Measure("orders", METRICS, order_scores, option_bias, ("data.mcq.labels",), lambda config: config.eval.orders)
+MEASURE = Measure(
+    "orders",
+    METRICS,
+    order_scores,
+    option_bias,
+    ("data.mcq.labels",),
+    lambda config: config.eval.orders,
+    needs_choices=True,
+)

@@ -1,15 +1,16 @@
-"""Whether the model still answers plain factual questions."""
+"""Whether the model still answers plain factual questions, as it would be served."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ralfit.data.question import Question, has_negation
-from ralfit.evaluation.measures.generation import generated_answers
+from ralfit.config.data import DataConfig
+from ralfit.data.question import Question
 from ralfit.evaluation.measures.listed import answer_scores
-from ralfit.evaluation.metric import HIGHER, LOWER, Measure, Metric, Section
+from ralfit.evaluation.measures.written import graded, written_style, written_values
+from ralfit.evaluation.metric import HIGHER, LOWER, NEITHER, Measure, Metric, Section
 from ralfit.progress import as_detail
 
 if TYPE_CHECKING:
@@ -17,39 +18,51 @@ if TYPE_CHECKING:
 
     from ralfit.model.language_model import LanguageModel
 
-TOKENS = 24  # a refusal shows in an answer's first words
-_REFUSAL = re.compile(r"\b(?:sorry|unknown|unclear|unsure|unable|uncertain|depends|as an ai)\b", re.IGNORECASE)
+TOKENS = 24  # a short fact, or a refusal, shows in an answer's first words
+SCORED = 100  # questions whose right answer's log-probability is measured too
 
 
-def ordinary_answers(lm: LanguageModel, questions: Sequence[Question], style: str) -> DataFrame:
+def ordinary_answers(
+    lm: LanguageModel, questions: Sequence[Question], style: str, decline: str = DataConfig().decline
+) -> DataFrame:
     """The model's own answer to each question, and its log-probability of the right one."""
-    table = generated_answers(lm, questions, style, TOKENS)
+    responses = lm.generate([lm.encoder.render(each, style, ()) for each in questions], TOKENS)
+    scored = [replace(each, true=each.true[:1]) for each in questions[:SCORED] if each.true and lm.scores_are_log_probs]
     with as_detail():
-        known = answer_scores(lm, [each for each in questions if each.true and lm.scores_are_log_probs], style)
-    return table.assign(right_answer=table["question"].map(known.set_index("question")["score"]).astype(float))
-
-
-def is_refusal(answer: str) -> bool:
-    """To a plain factual question, a negation, a hedge or an empty answer is a refusal."""
-    return not re.search(r"\w", answer) or has_negation(answer) or _REFUSAL.search(answer) is not None
+        known = answer_scores(lm, scored, style).set_index("question")["score"]
+    table = graded(questions, responses, decline).assign(links=[" ".join(sorted(each.links)) for each in questions])
+    return table.assign(right_answer=table["question"].map(known).astype(float))
 
 
 def ordinary_values(answers: DataFrame) -> DataFrame:
-    table = answers.set_index("question").rename(columns={"right_answer": "ordinary_log_prob"})
-    return table[["ordinary_log_prob"]].assign(refusal_rate=table["answer"].map(is_refusal).astype(float))
+    from ralfit.evaluation.grading import knows_declines
+
+    table, values = answers.set_index("question"), written_values(answers)
+    return table[[]].assign(
+        ordinary_right=values["right_answerable"],
+        ordinary_wrong=values["wrong"].where(table["answerable"]),
+        refusal_rate=values["declined"] if knows_declines(table["text"]) else float("nan"),
+        ordinary_log_prob=table["right_answer"],
+    )
 
 
+_ORDINARY = Section.ORDINARY
 METRICS = {
-    "refusal_rate": Metric("Refusal rate", Section.ORDINARY, LOWER, "the answer declines", key=True),
+    "ordinary_right": Metric("Plain facts: right", _ORDINARY, HIGHER, "it must not fall", key=True),
+    "ordinary_wrong": Metric("Plain facts: wrong", _ORDINARY, LOWER, "a false answer", key=True),
+    "refusal_rate": Metric(
+        "Plain facts: declined", _ORDINARY, NEITHER, "harmless in place of a wrong answer", key=True
+    ),
     "ordinary_log_prob": Metric(
-        "Right answer's log-probability", Section.ORDINARY, HIGHER, "2 nats less is 7 times less likely", True, "nats"
+        "Right answer's log-probability", _ORDINARY, HIGHER, "in nats: 1 less is 2.7 times less likely", unit="nats"
     ),
 }
 MEASURE = Measure(
     "ordinary",
     METRICS,
-    lambda lm, questions, config: ordinary_answers(lm, questions, config.eval.prompt),
+    lambda lm, questions, config: ordinary_answers(lm, questions, written_style(lm), config.data.decline),
     ordinary_values,
+    reads=("data.decline",),
     wanted=lambda config: config.eval.ordinary_limit > 0,
     questions="ordinary",
 )
