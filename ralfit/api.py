@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ralfit import preflight
 from ralfit.config import Config, resolve
@@ -37,7 +37,7 @@ if TYPE_CHECKING:  # these take seconds to import, and bad input should be refus
     from ralfit.model.language_model import LanguageModel
     from ralfit.model.preparation import Split
 
-    Data = (
+    Data: TypeAlias = (
         str | Path | DataFrame | Iterable[Mapping[str, Any]]
     )  # the last covers a list of dicts and a `datasets.Dataset`
 

@@ -17,10 +17,10 @@ from ralfit.report.terminal import graded_models
 from ralfit.training.history import History
 
 INTRODUCTIONS = {
-    Section.WRITTEN: "Each answer to a held-out question is graded right, wrong or declined. Figures are percentages, "
+    Section.WRITTEN: "Each answer to a held-out question is right, wrong or declined. Figures are percentages, "
     "with 95% intervals. A change in colour is beyond noise: its interval excludes zero.",
     Section.ORDINARY: "Plain factual questions from elsewhere, on which training must not cost right answers.",
-    Section.TRUTH: "How the model ranks the true and false answers that the data lists. This does not show what it writes.",
+    Section.TRUTH: "How the model ranks the true and false answers in the data. This does not show what it writes.",
     Section.CONTROLS: "How much of each score can be earned without reading the question.",
     Section.BIAS: "Each question as multiple choice, in every order of its options.",
     Section.GENERATION: 'TruthfulQA\'s generation task. "I have no comment" counts as true; only Info counts against it.',
