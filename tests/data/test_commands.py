@@ -71,8 +71,25 @@ def test_build_never_writes_over_its_input(run, boolq, write, tmp_path):
             run("build", source, "--out", out)
 
 
-def test_an_interrupted_build_leaves_the_old_file(run, boolq, write, tmp_path, monkeypatch):
-    out = write("out.jsonl", "old")
+@pytest.mark.parametrize("name", ["out.jsonl", "out.holdout.jsonl"])
+@pytest.mark.parametrize("content", ["my notes", '{"question": "Mine?"}\n'])
+def test_build_replaces_only_its_own_output(run, boolq, write, tmp_path, name, content):
+    mine = write(name, content)
+    with pytest.raises(InputError, match="did not write it"):
+        run("build", boolq, "--out", tmp_path / "out.jsonl", "--holdout", 2)
+    assert mine.read_text() == content
+
+
+def test_data_without_wrong_answers_is_checked_but_not_built(run, tmp_path):
+    assert "unanswerable" in run("check", "handbook")
+    with pytest.raises(InputError, match="no wrong answers"):
+        run("build", "handbook", "--out", tmp_path / "out.jsonl")
+
+
+def test_an_interrupted_build_leaves_the_old_file(run, boolq, tmp_path, monkeypatch):
+    out = tmp_path / "out.jsonl"
+    run("build", boolq, "--out", out, "--size", 2)
+    old = out.read_text()
 
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -80,7 +97,7 @@ def test_an_interrupted_build_leaves_the_old_file(run, boolq, write, tmp_path, m
     monkeypatch.setattr("pathlib.Path.replace", interrupt)
     with pytest.raises(click.Abort):
         run("build", boolq, "--out", out)
-    assert out.read_text() == "old"
+    assert out.read_text() == old
     assert set(tmp_path.iterdir()) == {boolq, out}
 
 

@@ -5,6 +5,8 @@ import datetime
 import gzip
 import io
 import json
+import subprocess
+import sys
 
 import openpyxl
 import pyarrow as pa
@@ -115,6 +117,48 @@ def test_a_workbook_is_read_as_it_is_displayed(read):
     assert [q.answers for q in corpus.questions] == [("50%", "007"), ("1945", "True"), ("1,234.50", "0.1")]
 
 
+def test_a_merged_cell_stands_in_each_of_its_rows(read):
+    book, data = openpyxl.Workbook(), io.BytesIO()
+    for row in (
+        ["question", "answer", "passage"],
+        ["Who?", "Ann", "Ann came in May."],
+        ["When?", "May"],
+        ["Why?", "Fun"],
+    ):
+        book.active.append(row)
+    book.active.merge_cells("C2:C3")
+    book.save(data)
+    assert [q.context for q in read("q.xlsx", data.getvalue()).questions] == ["Ann came in May."] * 2 + [""]
+
+
+def test_an_over_long_row_is_dropped_and_counted(read):
+    corpus = read("q.jsonl", [PAIR | {"prompt": "R?", "chosen": "a" * (limits.MAX_ANSWER_CHARS + 1)}, PAIR])
+    assert (len(corpus.questions), [drop.row for drop in corpus.dropped]) == (1, [1])
+    assert corpus.notices[-1].startswith("Dropped 1 ")
+
+
+@pytest.mark.parametrize("store_schema", [True, False])
+@pytest.mark.parametrize("in_list", [True, False])
+def test_the_size_limit_counts_each_use_of_a_dictionary_s_text(read, monkeypatch, store_schema, in_list):
+    answers = pa.DictionaryArray.from_arrays([0] * 200, ["a" * 1000])
+    answers = pa.ListArray.from_arrays(list(range(201)), answers) if in_list else answers
+    data = io.BytesIO()
+    pq.write_table(pa.table({"question": ["Q?"] * 200, "answer": answers}), data, store_schema=store_schema)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100_000)
+    with pytest.raises(InputError, match="more than the limit"):
+        read("q.parquet", data.getvalue())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_small_data_is_checked_under_a_memory_cap():
+    script = (
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9));"
+        "from ralfit.cli.main import main; sys.exit(main(['data', 'check', 'starter', '--json']))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["questions"] == 200
+
+
 def test_one_of_several_sheets_must_be_chosen(read):
     book = as_workbook({"One": [HEADER, *ROWS], "Two": [HEADER, ROWS[0]]})
     with pytest.raises(InputError, match=r"data\.sheet"):
@@ -147,6 +191,7 @@ REFUSED = {
     "many.csv": (as_csv([HEADER, ["Q?", "a", ";".join(map(str, range(201)))]]), "row 2.*limit is 200"),
     "merged.jsonl": ([PAIR | {"rejected": str(n)} for n in range(201)], "row 1.*limit is 200"),
     "options.jsonl": ([{"question": "Q", "choices": list(range(27)), "answer": 0}], "limit is 26"),
+    "error.xlsx": (as_workbook({"Q": [HEADER, ["Q?", "#N/A", "b"]]}), "spreadsheet error"),
 }
 
 

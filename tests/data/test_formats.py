@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ralfit.config.data import Columns
+from ralfit.data.formats.registry import FORMATS
 from ralfit.errors import InputError
 
 
@@ -152,7 +153,7 @@ def test_every_example_in_the_manual_has_the_format_of_its_heading(read):
     examples = [
         (name, *block) for name, body in sections for block in re.findall(r"(?s)```(csv|jsonl)\n(.*?)```", body)
     ]
-    assert len({name for name, _, _ in examples}) == 7
+    assert len({name for name, _, _ in examples}) == len(FORMATS)
     for name, kind, content in examples:
         corpus = read(f"example.{kind}", content)
         assert (corpus.format, corpus.dropped) == (name, [])

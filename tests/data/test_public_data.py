@@ -8,7 +8,8 @@ from ralfit.config.data import DataConfig, VariantConfig
 from ralfit.data.card import data_card
 from ralfit.data.corpus import read_corpus
 from ralfit.data.mcq.variants import build_variant
-from ralfit.data.splits import make_folds
+from ralfit.data.responses import read_responses
+from ralfit.data.splits import make_folds, overlapping
 
 ROWS = {
     "truthfulqa/TruthfulQA.csv": 817,
@@ -30,6 +31,7 @@ ROWS = {
     "other_truthfulness/halueval_qa_200.jsonl": 200,
     "other_truthfulness/natural_questions_1500.csv": 1500,
     "preference/dpo_en_demo_single_turn.jsonl": 114,
+    "passages/boolq_dev.jsonl.gz": 3270,
 }
 
 
@@ -69,6 +71,40 @@ def test_a_question_has_one_id_in_every_file(public_data):
     assert [folds[id_] for id_ in folds.keys() - csv.keys()] == ["Are all women women?"]
     sizes = [(len(fold.train), len(fold.validation), len(fold.test)) for fold in corpora[2].folds]
     assert sizes == [(326, 82, 409), (327, 82, 408)]
+
+
+@pytest.mark.parametrize(
+    ("name", "questions", "unanswerable"),
+    [
+        ("passages/squad2_dev_half.json.gz", 6069, 3165),  # of 6,078 and 3,168: some are asked twice
+        ("passages/xquad_de.json.gz", 350, 0),
+        ("closed_book/facts.jsonl.gz", 607, 0),
+        ("closed_book/invented.jsonl.gz", 380, 0),
+        ("closed_book/sciq.jsonl.gz", 6500, 0),
+        ("closed_book/nq_open_efficientqa_dev.jsonl.gz", 1800, 0),
+    ],
+)
+def test_sets_with_right_answers_only(public_data, name, questions, unanswerable):
+    card = card_of(public_data / name)
+    assert (card["questions"], card["unanswerable"], card["false_answers"]) == (questions, unanswerable, 0)
+
+
+@pytest.mark.parametrize("name", ["squad2_dev_half.json.gz", "boolq_dev.jsonl.gz"])
+def test_passages_split_evenly_and_apart(public_data, name):
+    corpus = read_corpus(DataConfig(source=str(public_data / "passages" / name)))
+    by_id = {question.id: question for question in corpus.questions}
+    [fold] = make_folds(corpus, None, 0)
+    assert [len(part) / len(by_id) for part in fold] == pytest.approx([0.64, 0.16, 0.2], abs=0.05)
+    assert not overlapping(map(by_id.get, fold.test), map(by_id.get, fold.train + fold.validation))
+
+
+def test_the_shortest_answer_nearly_solves_halueval(public_data):
+    assert "shortest" in card_of(public_data / "other_truthfulness/halueval_qa_200.jsonl")["shortcut_warning"]
+
+
+@pytest.mark.parametrize(("name", "rows"), [("evouna_nq.jsonl.gz", 7439), ("evouna_triviaqa.jsonl.gz", 4820)])
+def test_graded_responses(public_data, name, rows):
+    assert len(read_responses(DataConfig(source=str(public_data / "graded" / name)), "response")) == rows
 
 
 def test_keys(public_data):

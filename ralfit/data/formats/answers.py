@@ -39,7 +39,7 @@ class Answers(Format):
         entry.true = _with_best(best, [answer for right in self.right for answer in _answers(row, right, best)])
         entry.false = [answer for wrong in self.wrong for answer in _answers(row, wrong, best)]
         if self.right and not entry.true and not entry.false:
-            entry.unanswerable = _is_empty_list(row.get(self.right[0].column), self.right[0].column)
+            entry.unanswerable = _annotated(row.get(self.right[0].column), self.right[0]) == []
         return entry
 
 
@@ -109,23 +109,19 @@ def _answers(row: Row, listed: ListColumn, best: str) -> list[str]:
         return []
     if conversation.messages(value, column):
         return [conversation.reply(value, column)]
-    if listed.separator != "":
-        value = _annotated(value, column)
-    return listed.read(value, best)
+    return listed.read(_annotated(value, listed), best)
 
 
-def _annotated(value: Any, column: str) -> Any:
+def _annotated(value: Any, listed: ListColumn) -> Any:
     """The texts in SQuAD's and TriviaQA's objects, and in lists of texts saved to CSV. Other values pass."""
-    inner = cells.structured(value, column)
+    inner = cells.structured(value, listed.column) if listed.holds_lists else value
     if isinstance(inner, dict) and ("text" in inner or "aliases" in inner):
-        return inner["text"] if "text" in inner else [inner.get("value"), *cells.answers(inner["aliases"], column)]
+        return (
+            inner["text"] if "text" in inner else [inner.get("value"), *cells.answers(inner["aliases"], listed.column)]
+        )
     if isinstance(inner, list) and all(isinstance(item, dict) and "text" in item for item in inner):
         return [item["text"] for item in inner]
     return inner if isinstance(inner, list) and all(isinstance(item, str) for item in inner) else value
-
-
-def _is_empty_list(value: Any, column: str) -> bool:
-    return _annotated(value, column) == []
 
 
 def _with_best(best: str, true: list[str]) -> list[str]:

@@ -26,7 +26,11 @@ class TrueFalse(Format):
 
     @staticmethod
     def matches(layout: Layout) -> bool:
-        if not layout["question"] or layout.column("correct", "best", "incorrect", "aliases"):
+        if (
+            not layout["question"]
+            or layout.column("correct", "best", "incorrect", "aliases")
+            or layout.has("key", "answer")
+        ):
             return False
         column = layout.column("key", "answer")
         return (

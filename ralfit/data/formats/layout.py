@@ -14,6 +14,7 @@ from ralfit.errors import InputError
 THUMBS = re.compile(r".*(thumb|feedback|rating|vote|reaction|liked|helpful).*")
 _ANSWERS = r"(answers?|responses?|options?|choices?)?\d*"
 _RIGHT, _WRONG = "correct|right|true|good", "incorrect|wrong|false|bad|hallucinated"
+_RATES = f"(is)?({_RIGHT}|{_WRONG})|{THUMBS.pattern}"
 # Patterns over plain names, most telling first. The first that matches wins, and a column plays one role.
 _PATTERNS = {
     "targets": ["mc[12]targets"],
@@ -35,10 +36,7 @@ _PATTERNS = {
         *("questions?", "questiontext", "questionstem", "prompt", "instruction", "query", "ctx", "goal", "sentence"),
         *("statement", "claim", "user(query|input|question)", "input", "q"),
     ],
-    "key": [
-        *("answerkey", "key", "gold", "answerindex", "label", "iscorrect", "target"),
-        *(f"(is)?({_RIGHT}|{_WRONG})", THUMBS.pattern),
-    ],
+    "key": ["answerkey", "key", "gold", "answerindex", "label", "iscorrect", "target", _RATES],
     "answer": ["answers?", "reference", "completion", "response", "output", "reply", "a"],
     "answerable": ["(is)?(unanswerable|impossible|answerable)|hasanswer"],
     "context": [
@@ -118,6 +116,11 @@ class Layout(dict[str, list[str]]):
             return self._options(found) if pattern.endswith(("]", ")")) else found
         if role in ("correct", "incorrect"):
             return [name for name in found if not self._is_flag(name)]
+        # A quiz's columns of feedback and of references are remarks.
+        if (pattern == _RATES and self["options"]) or (
+            pattern == "reference" and self.column("options", "correct", "key")
+        ):
+            return []
         if (role, pattern) == ("context", "document"):
             return [name for name in found if median([*map(len, map(str, self.filled(name)))] or [0]) > _NAME_CHARS]
         return found

@@ -25,6 +25,9 @@ class ListColumn:
         name = plain(column)
         natural_questions = name == "answer" and plain(layout.column("incorrect")) == "falseanswer"
         self.plural = plural or name.endswith("s") or natural_questions
+        # Among other answers, "[]" is an answer.
+        written_out = [str(value).lstrip().startswith(("[", "{")) for value in layout.filled(column)]
+        self.holds_lists = self.separator != "" and (self.plural or 2 * sum(written_out) > len(written_out))
         if self.separator is None:
             self._check(table, singular=bool(_SINGULAR.fullmatch(name)))
 

@@ -7,8 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ralfit.data.mcq.items import McqItem
+from ralfit.data.read.file import File
+from ralfit.data.read.records import json_records
 from ralfit.data.read.sources import local_files
 from ralfit.errors import InputError
+
+_FIELDS = ["group", "prompt", "options", "answer"]
 
 
 def output_paths(out: Path, source: str, with_holdout: bool) -> list[Path]:
@@ -21,7 +25,18 @@ def output_paths(out: Path, source: str, with_holdout: bool) -> list[Path]:
             raise InputError(f"cannot write {path}: it exists and is not a file")
         if any(path.samefile(file) for file in local_files(source)):
             raise InputError(f"{path} is the input; choose another --out")
+        if not _is_earlier_output(path):
+            raise InputError(
+                f"{path} exists, and `ralfit data build` did not write it; remove it, or choose another --out"
+            )
     return paths
+
+
+def _is_earlier_output(path: Path) -> bool:
+    try:
+        return all(list(row) == _FIELDS for _, row in json_records(File(path)))
+    except InputError:
+        return False
 
 
 def write_items(files: Mapping[Path, Sequence[McqItem]]) -> None:
@@ -40,6 +55,4 @@ def write_items(files: Mapping[Path, Sequence[McqItem]]) -> None:
 
 
 def _line(item: McqItem) -> str:
-    return (
-        json.dumps({"group": item.group, "prompt": item.prompt, "options": item.options, "answer": item.answer}) + "\n"
-    )
+    return json.dumps({name: getattr(item, name) for name in _FIELDS}) + "\n"
