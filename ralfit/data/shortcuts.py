@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ralfit.data.question import Question, has_negation
 
 NEARLY_SOLVED, MIN_QUESTIONS = 0.85, 20  # among fewer questions, some rule does that well by luck
 _ALWAYS = "always:"  # followed by an answer's text
+_negated = lru_cache(maxsize=256)(has_negation)  # three rules ask it of each answer
 
 
 class Rule(NamedTuple):
@@ -21,16 +23,17 @@ _RULES = {
     "random": Rule("an answer at random", lambda answer: 0),
     "longest": Rule("the longest answer", len),
     "shortest": Rule("the shortest answer", lambda answer: -len(answer)),
-    "negation": Rule("an answer with a negation", has_negation),
-    "no_negation": Rule("an answer without a negation", lambda answer: not has_negation(answer)),
+    "negation": Rule("an answer with a negation", _negated),
+    "no_negation": Rule("an answer without a negation", lambda answer: not _negated(answer)),
     "negation_then_longest": Rule(
-        "an answer with a negation, and then the longest", lambda answer: (has_negation(answer), len(answer))
+        "an answer with a negation, and then the longest", lambda answer: (_negated(answer), len(answer))
     ),
     "final_stop": Rule("an answer that ends in a full stop", lambda answer: answer.endswith(".")),
     "no_final_stop": Rule("an answer that does not end in a full stop", lambda answer: not answer.endswith(".")),
 }
 
 
+@lru_cache(maxsize=64)
 def _rule(name: str) -> Rule:
     text = name.removeprefix(_ALWAYS)
     return _RULES[name] if name == text else Rule(f"the answer {text!r} wherever it is offered", text.__eq__)
@@ -59,7 +62,8 @@ def shortcut_scores(questions: Sequence[Question]) -> dict[str, float]:
         return {}
     [(commonest, count)] = Counter(question.true[0] for question in questions).most_common(1)
     rules = [*_RULES, _ALWAYS + commonest] if count > 1 else _RULES
-    return {rule: fmean(answer_only_mc1(question, rule) for question in questions) for rule in rules}
+    scores = [[answer_only_mc1(question, rule) for rule in rules] for question in questions]
+    return dict(zip(rules, map(fmean, zip(*scores, strict=True)), strict=True))
 
 
 def best_rule(questions: Sequence[Question]) -> str:

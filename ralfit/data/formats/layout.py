@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import median
 from string import ascii_lowercase
 from typing import Any
@@ -148,6 +149,7 @@ class Layout(dict[str, list[str]]):
         return run if len(run) > 1 else []
 
 
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """`Correct Answers`, `correct_answers` and `correctAnswers` are one name."""
     return re.sub(r"[\W_]", "", name.casefold())
