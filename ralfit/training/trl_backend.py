@@ -18,7 +18,7 @@ from ralfit.engine.packing import Tokens
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.encoding import Encoder
 from ralfit.progress import notice, progress
-from ralfit.training.checkpoints import History
+from ralfit.training.history import History
 
 
 class _Progress(TrainerCallback):
