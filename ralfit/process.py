@@ -91,6 +91,13 @@ def computes_bfloat16(device: str) -> bool:
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def avoid_cudnn_attention() -> None:
+    """PyTorch prefers it on recent GPUs, but it builds a plan for each new shape, and packed passes have many."""
+    import torch
+
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def has_fused_attention(model: Any) -> bool:
     return model._supports_sdpa
 

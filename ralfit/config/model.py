@@ -24,7 +24,7 @@ class RuntimeConfig(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """auto takes CUDA, else MPS, else the CPU."""
     pack_tokens: int | None = Field(default=None, ge=16, le=1_000_000)
-    """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU. Halved when memory runs out."""
+    """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU, or as many as fit."""
     cuda_graphs: bool = False
     """Replay training passes as CUDA graphs. Off, since this path has not yet run on a GPU."""
     checkpoint_seconds: float = Field(default=30.0, ge=0)

@@ -1,8 +1,7 @@
 """Given token trees, returns their answers' log-probabilities or a module's activations."""
 
-import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +13,7 @@ from ralfit.engine.graphs import Graphs
 from ralfit.engine.head import Head, Predictions
 from ralfit.engine.layouts import Limits, causal_passes, encoder_passes, seq2seq_passes
 from ralfit.engine.packing import Span, Tree
+from ralfit.engine.pressure import Pressure, is_out_of_memory, release_memory
 from ralfit.errors import InputError, RalfitError
 from ralfit.progress import notice, progress
 
@@ -42,6 +42,7 @@ class Engine:
         self.head = Head(self.model)
         self.graphs: Graphs | None = None  # set by the trainer
         self._depth: Tensor | None = None
+        self._pressures = {training: Pressure() for training in (False, True)}
 
     def predict(self, trees: Sequence[Tree]) -> Predictions:
         """The final state before each answer token, with gradients where they are enabled."""
@@ -90,7 +91,7 @@ class Engine:
                 if sites:
                     passes = encoder_passes(self.model, spans, self.limits) if encoder else self._passes(spans)
                     states, nodes = self._collect(spans, sites, passes)
-                    values |= {tap: states.pop(tap)[nodes].cpu().float() for tap in sites}
+                    values |= {tap: states.pop(tap).cpu()[nodes].float() for tap in sites}
             return values
 
         for _, values in self.windows(trees, read, WINDOW_BATCHES // 4):
@@ -100,36 +101,59 @@ class Engine:
         self, trees: Sequence[Tree], work: Callable[[list[Tree]], T], batches: int = WINDOW_BATCHES
     ) -> Iterator[tuple[list[Tree], T]]:
         """Run `work` without gradients on consecutive slices of the trees, and report progress."""
+
+        def next_window(start: int) -> tuple[list[Tree], T]:
+            end, size = start, 0
+            while end < len(trees) and size < batches * self.limits.budget:
+                size += sum(map(len, trees[end].branches)) + min(len(trees[end].prefix), 32)
+                end += 1
+            window = list(trees[start:end])
+            return window, work(window)
+
         done = 0
         while done < len(trees):
-            window: list[Tree] = []
-            size = 0
-            while done < len(trees) and size < batches * self.limits.budget:
-                window.append(trees[done])
-                size += sum(map(len, trees[done].branches)) + min(len(trees[done].prefix), 32)
-                done += 1
             with torch.no_grad():
-                result = self.within_memory(work, window)
+                window, result = self.within_memory(next_window, done)
+            done += len(window)
             progress(done, len(trees))
             yield window, result
 
     def within_memory(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Run `work`, halving the packing budget for as long as memory runs out."""
+        """Run `work`, halving the packing budget and the output layer's chunk for as long as memory runs out."""
+        pressure = self._pressures[torch.is_grad_enabled()]
         while True:
-            try:
-                return work(*arguments)
-            except (RuntimeError, MemoryError) as error:
-                if not (isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error)):
-                    raise
-                if self.limits.budget <= MIN_BUDGET:
-                    raise RalfitError(
-                        "out of memory with one sequence a pass; lower data.max_tokens or set model.quantize=4bit"
-                    ) from None
-            self.limits.budget = max(MIN_BUDGET, self.limits.budget // 2)
-            self.limits.memory_is_short, self.graphs = True, None
-            notice(f"Out of memory: the packing budget is now {self.limits.budget} tokens.")
-            gc.collect()
-            torch.cuda.empty_cache()
+            with self._shrunk(pressure.halvings):
+                try:
+                    result = work(*arguments)
+                except (RuntimeError, MemoryError) as error:
+                    if not is_out_of_memory(error):
+                        raise
+                    hopeless = self.limits.budget <= MIN_BUDGET and self.head.chunk == 1
+                else:
+                    pressure.succeeded()
+                    return result
+            # Out here the error is gone, and with it the frames that held the failed pass's tensors.
+            self.graphs = None
+            release_memory()
+            if hopeless:
+                raise RalfitError(
+                    "out of memory with one sequence a pass; lower data.max_tokens or set model.quantize=4bit"
+                )
+            if not pressure.halvings:
+                notice("Out of memory: the work is tried again in smaller passes.")
+            pressure.failed()
+
+    @contextmanager
+    def _shrunk(self, halvings: int) -> Iterator[None]:
+        limits, head = self.limits, self.head
+        before = limits.budget, limits.memory_is_short, head.chunk
+        planned = limits.training_budget if torch.is_grad_enabled() else None
+        limits.budget = max(MIN_BUDGET, (planned or limits.budget) >> halvings)
+        limits.memory_is_short, head.chunk = bool(planned or halvings), max(1, head.chunk >> halvings)
+        try:
+            yield
+        finally:
+            limits.budget, limits.memory_is_short, head.chunk = before
 
     def depth(self, activations: Tensor) -> Tensor:
         """For a hook, during a pass: [rows, width], negative in the prompt, 0 at its last token, 1 at the next."""

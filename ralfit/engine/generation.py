@@ -106,9 +106,11 @@ class _Decoder:
         while waiting or active:
             promised = sum(len(each.writers) * (self.max_tokens - len(each.step.tokens)) for each in active)
             room = min(stream.room([each.step for each in active]) for stream in streams) - promised
+            writing = sum(len(each.writers) for each in active)
             while waiting:
+                writing += answers
                 room -= max(stream.cost(waiting[0], answers) for stream in streams) + answers * self.max_tokens
-                if room < 0 and active:
+                if active and (room < 0 or writing > self.engine.limits.budget):
                     break
                 writers = [None, *self.sampling.generators(queue[waiting[0]][-1])]
                 active.append(_Sequence(Step(waiting.popleft()), 0.0, dict(enumerate(writers))))

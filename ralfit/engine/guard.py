@@ -12,6 +12,7 @@ from ralfit.engine.core import Engine
 from ralfit.engine.layouts import Limits
 from ralfit.engine.packing import MIN_STEM, Tree
 from ralfit.engine.paging import PagedStream, Step
+from ralfit.engine.pressure import is_out_of_memory
 from ralfit.progress import notice
 
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
@@ -24,6 +25,7 @@ def guarded_engine(model: Any, pack_tokens: int | None = None) -> Engine:
     on_cpu = model.device.type == "cpu"
     context = context_length(config)
     limits = Limits(pack_tokens or (1024 if on_cpu else 8192), 256 if on_cpu else 512, _window(config), context)
+    limits.stretches = _rope(config).get("rope_type") in ("dynamic", "longrope")
     engine = Engine(model, limits)
     if engine.seq2seq:
         limits.packs = False
@@ -77,9 +79,9 @@ def _mismatch(engine: Engine) -> str | None:
             engine.predict([*others, Tree(prefix, ((0, *tokens(size - 1)), second))]).log_probs()[-size:]
             for _ in range(2)
         )
-    except torch.OutOfMemoryError:
-        raise
     except _REJECTIONS as error:
+        if is_out_of_memory(error):
+            raise
         return f"it rejects a packed row ({type(error).__name__})"
     logits = engine.model(input_ids=torch.tensor([prefix + second], device=engine.device)).logits[0, -size - 1 : -1]
     plain = logits.float().log_softmax(-1)[range(size), second].to(packed.device)
@@ -96,9 +98,9 @@ def _pages_exactly(engine: Engine) -> bool:
     prompts = [(3, 4, 5, 6, 7), (3, 4, 8, 9, 10, 11)]
     try:
         paged = engine.head.log_probs(PagedStream(engine, prompts, 16).states([Step(0), Step(1)]))[1]
-    except torch.OutOfMemoryError:
-        raise
-    except _REJECTIONS:
+    except _REJECTIONS as error:
+        if is_out_of_memory(error):
+            raise
         return False
     plain = engine.model(input_ids=torch.tensor(prompts[1:], device=engine.device)).logits[0, -1].float()
     error = (paged - plain.log_softmax(-1).to(paged.device)).abs().mean()

@@ -17,8 +17,8 @@ class Head:
         self.model = model
         weight = self.layer.weight
         # A CPU normalises a few states at a time, within its cache, but reads the layer once for many.
-        self.chunk = max(16, (2**28 if weight.is_cuda else 2**20) // len(weight))
-        self._at_once = self.chunk * (1 if weight.is_cuda else 12)
+        self.chunk = max(16, (2**20 if weight.is_cpu else 2**26) // len(weight))
+        self._chunks_at_once = 12 if weight.is_cpu else 1
         with torch.no_grad():
             loud = torch.linspace(-99, 99, weight.shape[1], dtype=weight.dtype, device=weight.device)[None]
             self._bare = torch.equal(self._through_model(loud).float().cpu(), self.layer(loud[None])[0].float().cpu())
@@ -33,7 +33,7 @@ class Head:
 
     def chunks(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each `chunk` of the states, with its logits in float32."""
-        for many in states.split(self._at_once):
+        for many in states.split(self.chunk * self._chunks_at_once):
             for few, logits in zip(many.split(self.chunk), self._logits(many).split(self.chunk), strict=True):
                 yield few, logits.float()
 
@@ -43,8 +43,9 @@ class Head:
         if self._bare and type(layer) is nn.Linear and states.dtype == torch.bfloat16:
             # bfloat16 rounds a logit near 20 to an eighth, which makes two labels tie. These few are redone in float32.
             with torch.no_grad():
-                exact = (layer.weight[tokens].float() * states[rows].float()).sum(-1)
-                logits[rows, tokens] = exact if layer.bias is None else exact + layer.bias[tokens]
+                there = tokens.to(layer.weight.device)
+                exact = (layer.weight[there].to(states.device).float() * states[rows].float()).sum(-1)
+                logits[rows, tokens] = exact if layer.bias is None else exact + layer.bias[there].to(states.device)
         return logits.log_softmax(-1)[rows, tokens]
 
     def _logits(self, states: Tensor) -> Tensor:
@@ -101,8 +102,9 @@ class Predictions:
     def sums(self, per_token: Tensor | None = None) -> Tensor:
         """[branches]: the sum over each branch of a value per token, by default its log-probability."""
         values = self.log_probs() if per_token is None else per_token
-        # A scatter-add would be quicker to write, but on a GPU its order, and so its rounding, varies.
-        return torch.segment_reduce(values, "sum", lengths=self._tensor(self.lengths).to(values.device), unsafe=True)
+        # On the CPU: Apple's GPUs have no such kernel, and a scatter-add's order, and so its rounding, varies.
+        sums = torch.segment_reduce(values.cpu(), "sum", lengths=torch.from_numpy(self.lengths), unsafe=True)
+        return sums.to(values.device)
 
     def _tensor(self, indices: np.ndarray) -> Tensor:
         return torch.from_numpy(indices).to(self.states.device)

@@ -29,14 +29,17 @@ class Limits:
     packs: bool = True
     pages: bool = False  # whether generation may use the paged cache
     stems: bool = True
-    memory_is_short: bool = False
+    training_budget: int | None = None  # set where a training step at the full budget would not fit
+    memory_is_short: bool = False  # the trainer then recomputes the activations of more tokens than the budget
+    stretches: bool = False  # whether its RoPE changes with a sequence's length
 
 
 def causal_passes(model: Any, spans: list[Span], limits: Limits, run: Run) -> Iterator[Pass]:
     short = {index: span for index, span in enumerate(spans) if len(span.tokens) <= limits.window}
     long = {index: span for index, span in enumerate(spans) if index not in short}
-    # Each long sequence goes alone: a dynamic RoPE takes its frequencies from the longest one in the batch.
-    for batch in plain_batches(long, 0) + ([] if limits.packs else plain_batches(short, limits.budget)):
+    # A RoPE that stretches takes its frequencies from the longest sequence in the batch, so each goes alone.
+    plain = plain_batches(long, 0 if limits.stretches else limits.budget)
+    for batch in plain + ([] if limits.packs else plain_batches(short, limits.budget)):
         yield model, _plain_inputs(model, batch) | {"use_cache": False}, batch
     if not limits.packs:
         return

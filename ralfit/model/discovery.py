@@ -30,7 +30,7 @@ def survey(model: Any) -> ModuleMap:
     sites: list[Site] = []
     missed: list[str] = []
     for stack, root in stacks.items():
-        for number, layer in enumerate(_layers(root)):
+        for number, layer in enumerate(layers_of(root)):
             found = list(_sites(layer, names[layer], stack, number))
             sites += found
             kinds = {site.kind.removeprefix(stack) for site in found}
@@ -38,7 +38,7 @@ def survey(model: Any) -> ModuleMap:
     return ModuleMap(sites=sites, missed=missed)
 
 
-def _layers(root: nn.Module) -> list[nn.Module]:
+def layers_of(root: nn.Module) -> list[nn.Module]:
     lists = [module for module in root.modules() if isinstance(module, nn.ModuleList)]
     return list(max(lists, key=lambda layers: sum(each.numel() for each in layers.parameters()), default=[]))
 

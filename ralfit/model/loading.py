@@ -16,7 +16,7 @@ from ralfit.engine.core import Engine
 from ralfit.engine.guard import guarded_engine
 from ralfit.errors import InputError
 from ralfit.model.encoding import Encoder
-from ralfit.model.memory import placement
+from ralfit.model.memory import fit_limits, free_bytes, placement, token_bytes
 from ralfit.model.source import model_folder, read_settings, stored_quantization
 from ralfit.process import operator_allows
 
@@ -89,10 +89,12 @@ def skeleton(config: ModelConfig) -> Any:
 def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     """The frozen model, as transformers builds it."""
     process.import_bitsandbytes_offline()
+    process.avoid_cudnn_attention()
     device = pick_device(runtime)
     dtype = pick_dtype(config, device)
     shape, quantization = skeleton(config), _quantization(config, dtype)
     device_map = placement(shape, config, dtype, device)
+    by_way_of_cpu = device == "mps" and config.quantize == "none" and stored_quantization(config) != "bitsandbytes"
     # Named here, since a model's config could otherwise ask for a kernel from the Hub.
     fused = process.has_fused_attention(shape) and not getattr(
         shape.config.get_text_config(), "attn_logit_softcapping", None
@@ -101,7 +103,8 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     model, report = _auto(shape.config).from_pretrained(
         model_folder(config),
         dtype=dtype,
-        device_map=device_map,
+        # Converting a checkpoint's type while loading it straight onto an Apple GPU crashes.
+        device_map="cpu" if by_way_of_cpu else device_map,
         attn_implementation="sdpa" if fused else "eager",
         use_safetensors=None if operator_allows("PICKLE") else True,
         trust_remote_code=operator_allows("REMOTE_CODE"),
@@ -118,6 +121,8 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False
             module.compute_dtype = dtype  # a 4-bit checkpoint names its author's, which this device may lack
+    if by_way_of_cpu:
+        model.to(device)
     model.name_or_path = config.name
     return model.eval().requires_grad_(False)
 
@@ -128,11 +133,21 @@ def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
         process.keep_freed_memory()
         if process.takes_custom_attention(model) and model.dtype == torch.bfloat16:
             model.set_attn_implementation(attention.NAME)
-    return guarded_engine(model, runtime.pack_tokens)
+    engine = guarded_engine(model, runtime.pack_tokens)
+    if runtime.pack_tokens is None:
+        devices = len({parameter.device for parameter in model.parameters()})
+        free = sum(free_bytes(model.device.type)[:devices])
+        fit_limits(engine.limits, token_bytes(model, model.dtype.itemsize), free)
+    return engine
 
 
 def _auto(architecture: Any) -> Any:
-    return AutoModelForSeq2SeqLM if architecture.is_encoder_decoder else AutoModelForCausalLM
+    if architecture.is_encoder_decoder:
+        return AutoModelForSeq2SeqLM
+    # A vision-language model is loaded whole, so that an adapter has its checkpoint's names. It is given only text.
+    causal, with_images = transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    wrapper = type(architecture) not in causal and type(architecture) in with_images
+    return transformers.AutoModelForImageTextToText if wrapper else AutoModelForCausalLM
 
 
 def _quantization(config: ModelConfig, dtype: torch.dtype) -> dict[str, Any]:

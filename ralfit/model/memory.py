@@ -1,47 +1,110 @@
-"""Estimates a model's memory before it is downloaded or loaded, and decides where it goes."""
+"""Estimates a model's memory before it is downloaded or loaded, and decides where it goes and how large a pass is."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import psutil
 import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
 
 from ralfit.config import ModelConfig
+from ralfit.engine.generation import CACHED_BATCHES
+from ralfit.engine.layouts import Limits
+from ralfit.engine.pressure import release_memory
 from ralfit.errors import InputError
+from ralfit.model.discovery import layers_of
 from ralfit.model.source import stored_quantization
 
 GIB = 2**30
-HEADROOM = 1.15  # for activations, the adapter and its optimiser, at a small packing budget
 NF4_BYTES = 0.5625  # four bits, and a float32 scale for every 64 weights
+SMALLEST_PASS = 128  # tokens; a model is refused if training would not fit even then
+WORKING_BYTES = 2**28  # the adapter, its optimiser, and the logits of one chunk
+USABLE = 0.9  # of what the weights leave free; an allocator loses the rest between its blocks
 
 
-def needed_bytes(shape: Any, itemsize: int, quantized: bool) -> float:
+def weight_bytes(shape: Any, itemsize: int, quantized: bool) -> float:
+    """`shape` is the model without weights. The output layer is never quantised, nor are experts in one tensor."""
     total = sum(parameter.numel() for parameter in shape.parameters())
-    tables = {layer.weight for layer in (shape.get_input_embeddings(), shape.get_output_embeddings())}
-    kept = sum(table.numel() for table in tables) if quantized else total
-    return HEADROOM * (kept * itemsize + (total - kept) * NF4_BYTES)
+    matrices = {each for each in shape.modules() if quantized and isinstance(each, nn.Linear | Conv1D)}
+    small = sum(each.weight.numel() for each in matrices - {shape.get_output_embeddings()})
+    in_8_bits = (getattr(shape.config, "quantization_config", None) or {}).get("load_in_8bit")
+    return (total - small) * itemsize + small * (1 if in_8_bits else NF4_BYTES)
+
+
+class TokenBytes(NamedTuple):
+    trained: int  # what the backward pass keeps of it: every layer's activations, and its logits
+    cached: int  # its keys and values
+
+
+def token_bytes(model: Any, itemsize: int) -> TokenBytes:
+    config = model.config.get_text_config(decoder=True)
+    vocabulary, hidden = model.get_output_embeddings().weight.shape
+    layers = len(layers_of(model.get_decoder())) * (2 if model.config.is_encoder_decoder else 1)
+    heads = getattr(config, "num_attention_heads", None) or 1
+    head_size = getattr(config, "head_dim", None) or hidden // heads
+    groups = getattr(config, "num_key_value_heads", None) or heads
+    # Two norms keep their inputs in float32. Attention keeps four tensors and a LoRA's input, a gated FFN four in all.
+    layer = 2 * hidden * 4 + (5 * heads * head_size + 4 * _ffn_width(config, hidden)) * itemsize
+    return TokenBytes(layers * layer + 4 * vocabulary, layers * 2 * groups * head_size * itemsize)
+
+
+def needed_bytes(shape: Any, itemsize: int, quantized: bool, tokens: int = SMALLEST_PASS) -> float:
+    """The peak of a training step that holds this many tokens, without recomputing activations."""
+    return weight_bytes(shape, itemsize, quantized) + WORKING_BYTES + tokens * token_bytes(shape, itemsize).trained
 
 
 def free_bytes(device: str) -> list[int]:
-    if device == "cuda":
-        return [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
-    return [psutil.virtual_memory().available]
+    """On each device of this kind."""
+    available = psutil.virtual_memory().available
+    if device == "cpu":
+        return [available]
+    release_memory()
+    if device == "mps":
+        return [min(available, torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory())]
+    return [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
 
 
 def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str) -> str:
-    """A `device_map`: the one device if the model fits there, else all GPUs. Too large a model is refused."""
-    quantized = config.quantize == "4bit" or stored_quantization(config) == "bitsandbytes"
-    need, free = needed_bytes(shape, dtype.itemsize, quantized), free_bytes(device)
+    """A `device_map`: the one device if the model can be trained there, else all GPUs. Too large a model is refused."""
+    stored = bool(getattr(shape.config, "quantization_config", None)) and stored_quantization(config)
+    quantized = config.quantize == "4bit" or stored == "bitsandbytes"
+    need = needed_bytes(shape, dtype.itemsize, quantized)
+    if need > GIB:
+        release_memory()
+    free = free_bytes(device)
     if need <= free[0]:
         return device
     if need <= sum(free):
         return "balanced"
-    smaller = {
-        "model.dtype=bfloat16": needed_bytes(shape, 2, False),
-        "model.quantize=4bit": needed_bytes(shape, 2, True),
-    }
+    smaller = {"model.dtype=bfloat16": needed_bytes(shape, 2, quantized)}
+    if not stored:
+        smaller["model.quantize=4bit"] = needed_bytes(shape, dtype.itemsize, True)
     fitting = [f"--set {option} ({size / GIB:.1f} GiB)" for option, size in smaller.items() if size <= sum(free)]
-    largest = f"a model of up to {sum(free) / HEADROOM / NF4_BYTES / 1e9:.1f}B parameters with model.quantize=4bit"
+    largest = (
+        f"a dense model of up to about {0.6 * sum(free) / NF4_BYTES / 1e9:.1f}B parameters with model.quantize=4bit"
+    )
     raise InputError(
         f"{config.name} needs about {need / GIB:.1f} GiB, and {device} has {sum(free) / GIB:.1f} GiB free. "
         f"What would fit: {' or '.join(fitting) or largest}"
     )
+
+
+def fit_limits(limits: Limits, token: TokenBytes, free: float) -> None:
+    """Lower the limits to what fits in the bytes that the weights leave free. The cache gets half of them."""
+    spare = USABLE * free - WORKING_BYTES
+    # A training step holds up to two passes at once.
+    if spare < 2 * limits.budget * token.trained:
+        limits.training_budget = min(limits.budget, _rounded_down(spare / token.trained))
+    limits.budget = min(limits.budget, _rounded_down(spare / 2 / (CACHED_BATCHES * token.cached)))
+
+
+def _ffn_width(config: Any, hidden: int) -> int:
+    """Of all the experts that one token goes through."""
+    width = getattr(config, "moe_intermediate_size", None) or getattr(config, "intermediate_size", None) or 4 * hidden
+    return (max(width) if isinstance(width, list) else width) * (getattr(config, "num_experts_per_tok", None) or 1)
+
+
+def _rounded_down(tokens: float) -> int:
+    """To a power of two, so that the plan, and with it the rounding of results, seldom differs between runs."""
+    return 2 ** int(math.log2(max(tokens, SMALLEST_PASS)))

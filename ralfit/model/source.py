@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,9 @@ def local_folder(config: ModelConfig) -> Path | None:
     if os.path.isdir(folder):  # noqa: PTH112
         if (folder / "config.json").is_file():
             return folder.resolve()
-        hint = "; give an adapter with --adapter" if (folder / "adapter_config.json").is_file() else ""
-        raise InputError(f"{folder} is not a model: it has no config.json{hint}")
+        raise _not_a_model(config.name, [path.name for path in folder.iterdir()])
+    if os.path.isfile(folder):  # noqa: PTH113
+        raise _not_a_model(config.name, [folder.name])
     if config.name.startswith((".", "/", "~")) or config.name.count("/") > 1:
         raise InputError(f"no model folder at {config.name}")
     return None
@@ -44,7 +46,11 @@ def hub_snapshot(config: ModelConfig) -> Path:
             found = hf_hub_download(config.name, "config.json", revision=config.revision)
     except errors.GatedRepoError:
         raise InputError(_gated(config.name)) from None
-    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError):
+    except errors.RemoteEntryNotFoundError:
+        raise _not_a_model(config.name, _hub_files(config)) from None
+    except errors.RevisionNotFoundError:
+        raise InputError(f"{config.name} has no branch, tag or commit {config.revision}") from None
+    except errors.RepositoryNotFoundError:
         raise InputError(f"unknown model {config.name}: no such folder, and the Hub has no such model") from None
     except errors.HFValidationError:
         raise InputError(f"unknown model {config.name}: no such folder, and not a Hub name") from None
@@ -102,7 +108,10 @@ def model_folder(config: ModelConfig, weights: bool = True) -> Path:
     if (folder := local_folder(config)) is None:
         folder = hub_snapshot(config)
         if not _complete(folder, weights):
-            _download(config, folder.name, [*_SMALL_FILES, *["*.safetensors"] * weights])
+            _download(config, folder.name, [*_SMALL_FILES, "*.safetensors"] if weights else _SMALL_FILES)
+        elif not (folder / "generation_config.json").exists():  # it names end tokens, but a model need not have one
+            with suppress(DownloadError):
+                _download(config, folder.name, _SMALL_FILES)
         if weights and not any(folder.glob("*.safetensors")) and operator_allows("PICKLE"):
             _download(config, folder.name, ["pytorch_model*.bin"])
         if operator_allows("REMOTE_CODE") and not any(folder.glob("*.py")):
@@ -115,9 +124,30 @@ def model_folder(config: ModelConfig, weights: bool = True) -> Path:
 def _complete(folder: Path, weights: bool) -> bool:
     index = folder / "model.safetensors.index.json"
     shards = set(read_settings(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
-    return all(
-        (folder / name).exists() for name in ["tokenizer_config.json", "tokenizer.json", *(shards if weights else ())]
+    vocabulary = any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "spiece.model"))
+    return vocabulary and all(
+        (folder / name).exists() for name in ["tokenizer_config.json", *(shards if weights else ())]
     )
+
+
+def _hub_files(config: ModelConfig) -> list[str]:
+    from huggingface_hub import list_repo_files
+
+    try:
+        return list_repo_files(config.name, revision=config.revision)
+    except Exception:  # the list only makes a refusal more helpful
+        return []
+
+
+def _not_a_model(name: str, files: list[str]) -> InputError:
+    if "adapter_config.json" in files:
+        return InputError(f"{name} is an adapter: give its base model with --model, and the adapter with --adapter")
+    if any(file.endswith(".gguf") for file in files):
+        return InputError(
+            f"{name} is in GGUF, which cannot be tuned: give the model that it was converted from, "
+            "then use `ralfit export --format gguf`"
+        )
+    return InputError(f"{name} is not a model's folder or repository: it has no config.json")
 
 
 def _download(config: ModelConfig, commit: str, patterns: list[str]) -> None:

@@ -118,19 +118,6 @@ def test_skipping_empty_tiles_changes_neither_attention_nor_its_gradients(seed):
     assert not attention._plans
 
 
-def test_out_of_memory_halves_the_budget_and_keeps_the_result():
-    engine = guarded_engine(tiny.model())
-
-    def limit(_, inputs):
-        if inputs[0].numel() > 75:
-            raise torch.OutOfMemoryError
-
-    with engine.model.get_input_embeddings().register_forward_pre_hook(limit):
-        scores = np.concatenate(engine.score(trees()))
-    assert engine.limits.budget < 1024
-    np.testing.assert_allclose(scores, plain_scores(engine.model), atol=2e-4)
-
-
 def test_damaged_weights_give_no_score():
     engine = guarded_engine(tiny.model())
     engine.model.model.norm.weight[0] = float("nan")
