@@ -1,4 +1,4 @@
-"""What a source's name stands for: the starter set, a Hub data set, a file or a folder."""
+"""What a source's name stands for: a packaged set, a Hub data set, a file or a folder."""
 
 import os.path  # unlike Path, it answers for names that are too long or start with an unknown ~user
 import re
@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ralfit.config.data import DataConfig
-from ralfit.data.limits import check_size
-from ralfit.data.read import grids, records
+from ralfit.data.read import arrow, grids, records
 from ralfit.data.read.file import File
 from ralfit.data.read.table import Table, quoted
 from ralfit.errors import InputError, UnreachableError
@@ -19,9 +18,10 @@ KINDS: dict[str, Callable[[File], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".txt"], grids.read_csv),
     ".xlsx": grids.read_workbook,
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], records.read_json),
-    ".parquet": records.read_parquet,
+    ".parquet": arrow.read_parquet,
 }
 SETS = Path(__file__).parents[1] / "sets"
+PACKAGED = ("handbook", "starter")
 _TRUTHFULQA = "truthfulqa/truthful_qa"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _PARTS = {"train": "train", "test": "test"} | dict.fromkeys(["validation", "valid", "val", "dev"], "validation")
@@ -50,14 +50,15 @@ def read_tables(config: DataConfig, check_header: Callable[[list[str]], object])
         yield _dataset_table(config), None
         return
     for part, name in _fold_files(path).items() if path.is_dir() else [(None, path)]:
-        file = File(name, DataConfig(encoding="utf-8") if config.source == "starter" else config, check_header)
+        file = File(name, DataConfig(encoding="utf-8") if config.source in PACKAGED else config, check_header)
         yield _read_file(file), part
 
 
 def _path(source: str) -> Path:
-    path = SETS / "starter.jsonl" if source == "starter" else os.path.expanduser(source)  # noqa: PTH111
+    path = SETS / f"{source}.jsonl" if source in PACKAGED else os.path.expanduser(source)  # noqa: PTH111
     if not os.path.exists(path):  # noqa: PTH110
-        raise InputError(f"no such file or folder: {source} (other sources: starter, truthfulqa, a Hub owner/name)")
+        others = ", ".join([*PACKAGED, "truthfulqa", "a Hub owner/name"])
+        raise InputError(f"no such file or folder: {source} (other sources: {others})")
     return Path(path)
 
 
@@ -74,7 +75,7 @@ def _read_file(file: File) -> Table:
         raise InputError(f"{file.path}: cannot read this kind of file; save it as one of {', '.join(KINDS)}")
     try:
         table = KINDS[kind](file)
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged archive fails in as many ways as it has parts
         raise InputError(f"{file.path} is not a readable {kind} file: {quoted(str(error))}") from None
@@ -96,7 +97,7 @@ def _dataset_table(config: DataConfig) -> Table:
     split = config.split or (next(iter(splits)) if len(splits) == 1 else "train")
     if split not in splits:
         raise InputError(f"{name} has no split {quoted(split)}; --set data.split= one of {quoted([*splits])}")
-    check_size(name, splits[split].data.nbytes)
+    arrow.check_batches(name, splits[split].data.to_batches())
     table = records.as_table(name, enumerate(splits[split].with_format("arrow")[:].to_pylist(), 1))
     if len(splits) > 1 and not config.split:
         table.notes.append(f"{name}: read only the split 'train' of {quoted([*splits])}; for another, set data.split")
