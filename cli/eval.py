@@ -28,7 +28,7 @@ WITHOUT_CONTROLS = {"eval.blind": False, "eval.orders": False, "eval.ordinary_li
 @MODEL
 @click.option("--adapter", type=Path, help="A PEFT folder. The questions that it was trained on are left out.")
 @DATA
-@click.option("--dtype", help="auto, float32 or bfloat16.")
+@click.option("--dtype", help="auto, float32, bfloat16 or float16.")
 @click.option("--controls", is_flag=True, help="Also measure blind scores, option bias and refusals.")
 @click.option("--scores", type=Path, help="Write each answer's score to this .csv or .jsonl file.")
 @SAMPLE

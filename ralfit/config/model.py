@@ -12,8 +12,8 @@ class ModelConfig(Section):
     """A Hub name or a folder."""
     revision: str | None = Field(default=None, pattern=r"^\w[\w-]*([./][\w-]+)*$")
     """A branch, tag or commit on the Hub, looked up on each run. Empty: the copy already downloaded, else main."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 where the device computes in it natively, else float32."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """auto is bfloat16 where the device computes in it natively, float16 on older NVIDIA GPUs, else float32."""
     quantize: Literal["none", "4bit"] = "none"
     """4bit loads the frozen weights as NF4; it needs the `4bit` extra."""
 

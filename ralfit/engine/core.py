@@ -19,6 +19,7 @@ from ralfit.progress import notice, progress
 
 T = TypeVar("T")
 
+NOT_FINITE = "the model gave a non-finite score: its weights or its adapter are damaged, or it overflows float16"
 MIN_BUDGET = 16
 WINDOW_BATCHES = 16  # trees are packed this many batches at a time, so memory does not grow with the data
 
@@ -66,7 +67,7 @@ class Engine:
         results: dict[int, np.ndarray] = {}
         for window, values in self.windows([trees[index] for index in order], per_branch):
             if not values.isfinite().all():
-                raise RalfitError("the model gave a non-finite score; its weights or its adapter are damaged")
+                raise RalfitError(NOT_FINITE)
             for part in values.cpu().split([len(tree.branches) for tree in window]):
                 results[order[len(results)]] = part.double().numpy()
         return [results[index] for index in range(len(trees))]

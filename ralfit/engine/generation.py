@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ralfit.engine.core import Engine
+from ralfit.engine.core import NOT_FINITE, Engine
 from ralfit.engine.packing import Tokens
 from ralfit.engine.padded import PaddedStream
 from ralfit.engine.paging import PagedStream, Step
@@ -146,7 +146,7 @@ class _Decoder:
         """For each row and next token, the writers that chose it."""
         best = log_probs.max(-1)
         if best.values.isnan().any():
-            raise RalfitError("the model gave non-finite logits; its weights or its adapter are damaged")
+            raise RalfitError(NOT_FINITE)
         greedy = best.indices.tolist()
         drawing = [(row, each) for row, sequence in enumerate(active) for each in sequence.writers.values() if each]
         drawn = iter(draw(log_probs / self.sampling.temperature, *zip(*drawing, strict=True)) if drawing else ())

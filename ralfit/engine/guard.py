@@ -21,11 +21,7 @@ _REJECTIONS = (RuntimeError, ValueError, TypeError, LookupError, AttributeError)
 
 def guarded_engine(model: Any, pack_tokens: int | None = None) -> Engine:
     """An engine that packs only if that gives what the model's plain forward pass gives."""
-    config = model.config.get_text_config()
-    on_cpu = model.device.type == "cpu"
-    context = context_length(config)
-    limits = Limits(pack_tokens or (1024 if on_cpu else 8192), 256 if on_cpu else 512, _window(config), context)
-    limits.stretches = _rope(config).get("rope_type") in ("dynamic", "longrope")
+    config, limits = model.config.get_text_config(), model_limits(model, model.device.type, pack_tokens)
     engine = Engine(model, limits)
     if engine.seq2seq:
         limits.packs = False
@@ -34,6 +30,13 @@ def guarded_engine(model: Any, pack_tokens: int | None = None) -> Engine:
         notice(f"This model runs one sequence a row, which is slower than packing: {reason}.")
     limits.pages = limits.packs and process.takes_custom_attention(model) and _pages_exactly(engine)
     return engine
+
+
+def model_limits(model: Any, device: str, pack_tokens: int | None) -> Limits:
+    config = model.config.get_text_config()
+    budget, row_tokens = (1024, 256) if device == "cpu" else (8192, 512)
+    stretches = _rope(config).get("rope_type") in ("dynamic", "longrope")
+    return Limits(pack_tokens or budget, row_tokens, _window(config), context_length(config), stretches=stretches)
 
 
 def context_length(config: Any) -> int:

@@ -40,7 +40,7 @@ class Head:
     def log_probs_at(self, states: Tensor, logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
         """[m, k] log-probabilities of [m, k] tokens after the [m, 1] rows of a chunk."""
         layer = self.layer
-        if self._bare and type(layer) is nn.Linear and states.dtype == torch.bfloat16:
+        if self._bare and type(layer) is nn.Linear and states.dtype != torch.float32:
             # bfloat16 rounds a logit near 20 to an eighth, which makes two labels tie. These few are redone in float32.
             with torch.no_grad():
                 there = tokens.to(layer.weight.device)

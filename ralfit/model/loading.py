@@ -16,10 +16,11 @@ from ralfit.engine.core import Engine
 from ralfit.engine.guard import guarded_engine
 from ralfit.errors import InputError
 from ralfit.model.encoding import Encoder
-from ralfit.model.memory import fit_limits, free_bytes, placement, token_bytes
+from ralfit.model.memory import fit_limits, free_bytes, is_quantized, placement, token_bytes
 from ralfit.model.source import model_folder, read_settings, stored_quantization
 from ralfit.process import operator_allows
 
+_OVERFLOWS_FLOAT16 = re.compile(r"gemma|t5|gpt_oss")
 _WEIGHT_SCALE = re.compile(r"weight_scale|scale_weight|qscale|_scales$")
 
 
@@ -35,7 +36,10 @@ def pick_device(runtime: RuntimeConfig) -> str:
 def pick_dtype(config: ModelConfig, device: str) -> torch.dtype:
     if config.dtype != "auto":
         return getattr(torch, config.dtype)
-    return torch.bfloat16 if process.computes_bfloat16(device) else torch.float32
+    if process.computes_bfloat16(device):
+        return torch.bfloat16
+    halves = device == "cuda" and not _OVERFLOWS_FLOAT16.search(load_architecture(config).model_type)
+    return torch.float16 if halves else torch.float32
 
 
 def load_tokenizer(config: ModelConfig) -> Any:
@@ -94,7 +98,7 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     dtype = pick_dtype(config, device)
     shape, quantization = skeleton(config), _quantization(config, dtype)
     device_map = placement(shape, config, dtype, device)
-    by_way_of_cpu = device == "mps" and config.quantize == "none" and stored_quantization(config) != "bitsandbytes"
+    by_way_of_cpu = device == "mps" and not is_quantized(shape, config)
     # Named here, since a model's config could otherwise ask for a kernel from the Hub.
     fused = process.has_fused_attention(shape) and not getattr(
         shape.config.get_text_config(), "attn_logit_softcapping", None

@@ -14,7 +14,6 @@ from ralfit.engine.layouts import Limits
 from ralfit.engine.pressure import release_memory
 from ralfit.errors import InputError
 from ralfit.model.discovery import layers_of
-from ralfit.model.source import stored_quantization
 
 GIB = 2**30
 NF4_BYTES = 0.5625  # four bits, and a float32 scale for every 64 weights
@@ -23,17 +22,23 @@ WORKING_BYTES = 2**28  # the adapter, its optimiser, and the logits of one chunk
 USABLE = 0.9  # of what the weights leave free; an allocator loses the rest between its blocks
 
 
+def is_quantized(shape: Any, config: ModelConfig) -> bool:
+    """In memory: FP8 and MXFP4 weights are expanded."""
+    stored = _stored_settings(shape)
+    return config.quantize == "4bit" or bool(stored.get("load_in_4bit") or stored.get("load_in_8bit"))
+
+
 def weight_bytes(shape: Any, itemsize: int, quantized: bool) -> float:
     """`shape` is the model without weights. The output layer is never quantised, nor are experts in one tensor."""
     total = sum(parameter.numel() for parameter in shape.parameters())
     matrices = {each for each in shape.modules() if quantized and isinstance(each, nn.Linear | Conv1D)}
     small = sum(each.weight.numel() for each in matrices - {shape.get_output_embeddings()})
-    in_8_bits = (getattr(shape.config, "quantization_config", None) or {}).get("load_in_8bit")
-    return (total - small) * itemsize + small * (1 if in_8_bits else NF4_BYTES)
+    return (total - small) * itemsize + small * (1 if _stored_settings(shape).get("load_in_8bit") else NF4_BYTES)
 
 
 class TokenBytes(NamedTuple):
     trained: int  # what the backward pass keeps of it: every layer's activations, and its logits
+    recomputed: int  # the same when it keeps only the layers' inputs
     cached: int  # its keys and values
 
 
@@ -46,7 +51,11 @@ def token_bytes(model: Any, itemsize: int) -> TokenBytes:
     groups = getattr(config, "num_key_value_heads", None) or heads
     # Two norms keep their inputs in float32. Attention keeps four tensors and a LoRA's input, a gated FFN four in all.
     layer = 2 * hidden * 4 + (5 * heads * head_size + 4 * _ffn_width(config, hidden)) * itemsize
-    return TokenBytes(layers * layer + 4 * vocabulary, layers * 2 * groups * head_size * itemsize)
+    return TokenBytes(
+        trained=layers * layer + 4 * vocabulary,
+        recomputed=layers * hidden * itemsize + 2 * layer + 4 * vocabulary,
+        cached=layers * 2 * groups * head_size * itemsize,
+    )
 
 
 def needed_bytes(shape: Any, itemsize: int, quantized: bool, tokens: int = SMALLEST_PASS) -> float:
@@ -67,8 +76,7 @@ def free_bytes(device: str) -> list[int]:
 
 def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str) -> str:
     """A `device_map`: the one device if the model can be trained there, else all GPUs. Too large a model is refused."""
-    stored = bool(getattr(shape.config, "quantization_config", None)) and stored_quantization(config)
-    quantized = config.quantize == "4bit" or stored == "bitsandbytes"
+    quantized = is_quantized(shape, config)
     need = needed_bytes(shape, dtype.itemsize, quantized)
     if need > GIB:
         release_memory()
@@ -78,7 +86,7 @@ def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str) 
     if need <= sum(free):
         return "balanced"
     smaller = {"model.dtype=bfloat16": needed_bytes(shape, 2, quantized)}
-    if not stored:
+    if not _stored_settings(shape):
         smaller["model.quantize=4bit"] = needed_bytes(shape, dtype.itemsize, True)
     fitting = [f"--set {option} ({size / GIB:.1f} GiB)" for option, size in smaller.items() if size <= sum(free)]
     largest = (
@@ -97,6 +105,10 @@ def fit_limits(limits: Limits, token: TokenBytes, free: float) -> None:
     if spare < 2 * limits.budget * token.trained:
         limits.training_budget = min(limits.budget, _rounded_down(spare / token.trained))
     limits.budget = min(limits.budget, _rounded_down(spare / 2 / (CACHED_BATCHES * token.cached)))
+
+
+def _stored_settings(shape: Any) -> dict[str, Any]:
+    return getattr(shape.config, "quantization_config", None) or {}
 
 
 def _ffn_width(config: Any, hidden: int) -> int:

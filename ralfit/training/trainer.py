@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from ralfit.errors import RalfitError
 from ralfit.progress import as_detail, notice, progress
 from ralfit.training.checkpoints import restore, store
 from ralfit.training.history import History
+from ralfit.training.loss_scaling import scaled_backward
 from ralfit.training.loss_terms import LossTerm, total_loss
 from ralfit.training.selection import Selector
 from ralfit.training.trackers import tracking
@@ -76,7 +78,7 @@ def train(
             engine.graphs = Graphs(engine.head)
             until_done.callback(setattr, engine, "graphs", None)
 
-        def backward(batch: list[LossTerm], questions: int, seed: int) -> float:
+        def backward(batch: list[LossTerm], questions: int, seed: int, scale: float) -> float:
             optimizer.zero_grad()
             torch.manual_seed(seed)
             groups = _within_budget(batch, engine.limits.budget)
@@ -91,12 +93,12 @@ def train(
                 with dropping_out(engine.model) if options.lora_dropout else ExitStack():
                     loss = total_loss(engine, group) / questions
                     if loss.requires_grad:
-                        loss.backward()
+                        (scale * loss).backward()
                 if engine.graphs:
                     engine.graphs.release()
                 value += loss.item()
             if (penalty := trained.penalty()) is not None:
-                penalty.backward()
+                (scale * penalty).backward()
                 value += penalty.item()
             return value
 
@@ -106,7 +108,8 @@ def train(
             chosen = order[number * options.batch_size :][: options.batch_size]
             batch = [term for index in chosen for term in terms[index]]
             batch += _next_anchors(anchors, step, options.anchors_per_step, config.seed)
-            loss = engine.within_memory(backward, batch, len(chosen), config.seed + step)
+            attempt = partial(engine.within_memory, backward, batch, len(chosen), config.seed + step)
+            loss = scaled_backward(attempt, trained.parameters, engine.model.dtype)
             norm = torch.nn.utils.clip_grad_norm_(trained.parameters, options.max_grad_norm)
             if not (math.isfinite(loss) and norm.isfinite()):
                 raise RalfitError(f"the loss is not finite at step {step + 1}; lower train.learning_rate")

@@ -70,6 +70,7 @@ def train_with_trl(
             "disable_dropout": not options.lora_dropout,
             "max_length": None,  # over-long questions were set aside, so nothing is cut
             "bf16": adapter.dtype == torch.bfloat16,
+            "fp16": adapter.dtype == torch.float16 and adapter.device.type == "cuda",
             "use_cpu": adapter.device.type == "cpu",
             "gradient_checkpointing": False,
             "seed": config.seed,

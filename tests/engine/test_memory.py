@@ -21,6 +21,12 @@ ERRORS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def without_collection(monkeypatch):
+    """A collection after each refusal would take most of the time."""
+    monkeypatch.setattr("ralfit.engine.core.release_memory", lambda: None)
+
+
 class Capped(TorchDispatchMode):
     """Refuses every new tensor of more than `most` elements."""
 

@@ -4,12 +4,11 @@ import random
 import re
 from dataclasses import replace
 from datetime import datetime
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import tiny
-from tokenizers import Regex, pre_tokenizers
+import twins
 from transformers import AutoTokenizer
 from transformers.utils import chat_template_utils
 
@@ -19,18 +18,12 @@ from ralfit.model.chat import DATE
 from ralfit.model.encoding import Encoder
 
 SHAPES = Path(__file__).parent / "templates"
-TRL = Path(find_spec("trl").origin).parent / "chat_templates"
-MARKER = re.compile(r"<[^<>\s'\"{}()%+]+>|\[/?[A-Z_]{3,}\]")
+TRL = twins.TEMPLATES
 QUESTION = Question("q", "q", "Is it?", ("Yes.",), ("It is not",))
 
 
 def encoder_for(path, ends=()):
-    """Every marker that the template writes is a control token."""
-    tokenizer = tiny.tokenizer(bos=True)
-    tokenizer.chat_template = path.read_text()
-    core = tokenizer.backend_tokenizer  # line ends stay together, as in Llama's and Qwen's tokenizers
-    core.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Split(Regex("\n+"), "isolated"), core.pre_tokenizer])
-    tokenizer.add_tokens(sorted(set(MARKER.findall(tokenizer.chat_template))), special_tokens=True)
+    tokenizer = twins.tokenizer_for(path)
     return Encoder(tokenizer, end_tokens=tokenizer.convert_tokens_to_ids(list(ends)))
 
 

@@ -2,10 +2,14 @@ import json
 import subprocess
 import sys
 
+import httpx
 import huggingface_hub
 import pytest
+import sentencepiece
 import tiny
 import torch
+import transformers
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
 from ralfit.config import ModelConfig, RuntimeConfig
@@ -29,6 +33,11 @@ def update(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def assert_tunable(tuned, folder):
+    tuner, split, _, metrics = tuned(folder, folder / "out")
+    assert abs(metrics["mc2"] - tuner.evaluate(split.test[:2])["mc2"]) > 0
+
+
 def store_as_fp8(folder, block):
     """Returns the weights that the checkpoint stands for."""
     weights = load_file(folder / "model.safetensors")
@@ -44,16 +53,17 @@ def store_as_fp8(folder, block):
 
 
 @pytest.mark.parametrize("block", [16, None])
-def test_fp8_weights_get_their_scales(tmp_path, block):
+def test_fp8_weights_get_their_scales(tmp_path, block, tuned):
     expected = store_as_fp8(tiny.save_model(tmp_path), block)
     with pytest.raises(InputError, match="scales cannot be applied"):
         load(tmp_path)
     settings = {"quant_method": "fp8", "weight_block_size": block and [block, block], "activation_scheme": "dynamic"}
     update(tmp_path / "config.json", quantization_config=settings)
     torch.testing.assert_close(dict(load(tmp_path).state_dict()), expected)
+    assert_tunable(tuned, tmp_path)
 
 
-def test_mxfp4_experts_are_expanded(tmp_path):
+def test_mxfp4_experts_are_expanded(tmp_path, tuned):
     sizes = {"intermediate_size": 32, "head_dim": 8, "num_local_experts": 2, "num_experts_per_tok": 1}
     tiny.save_model(tmp_path, "gpt_oss", **sizes)
     stored, expected = load_file(tmp_path / "model.safetensors"), {}
@@ -67,14 +77,56 @@ def test_mxfp4_experts_are_expanded(tmp_path):
     update(tmp_path / "config.json", quantization_config={"quant_method": "mxfp4"})
     model = load(tmp_path)
     torch.testing.assert_close({name: model.state_dict()[name] for name in expected}, expected)
-    assert model(TOKENS).logits.isfinite().all()
+    assert_tunable(tuned, tmp_path)
 
 
-def test_a_4bit_checkpoint_equals_quantising_on_load(tmp_path):
+def test_a_4bit_checkpoint_equals_quantising_on_load(tmp_path, tuned):
     pytest.importorskip("bitsandbytes")
     model = load(tiny.save_model(tmp_path / "whole", hidden_size=64, intermediate_size=64), quantize="4bit")
     model.save_pretrained(tmp_path / "small")
     torch.testing.assert_close(load(tmp_path / "small")(TOKENS).logits, model(TOKENS).logits)
+    tiny.tokenizer().save_pretrained(tmp_path / "small")
+    assert_tunable(tuned, tmp_path / "small")
+
+
+def test_an_8bit_checkpoint_is_close_to_its_original(tmp_path, tuned):
+    pytest.importorskip("bitsandbytes")
+    whole = tiny.save_model(tmp_path / "whole")
+    in_8_bits = transformers.BitsAndBytesConfig(load_in_8bit=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(whole, quantization_config=in_8_bits, device_map="cpu")
+    model.save_pretrained(small := tmp_path / "small")
+    tiny.tokenizer().save_pretrained(small)
+    assert (load(small)(TOKENS).logits - load(whole)(TOKENS).logits).abs().mean() < 0.1
+    assert_tunable(tuned, small)
+
+
+def test_a_tokenizer_may_be_a_sentencepiece_model_alone(tmp_path):
+    tiny.model().save_pretrained(tmp_path)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([question.text for question in tiny.questions()]),
+        model_prefix=tmp_path / "tokenizer",
+        **{"vocab_size": 330, "model_type": "bpe", "byte_fallback": True, "minloglevel": 2},
+    )
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer"}')
+    encoder = load_encoder(config_of(tmp_path))
+    plain, marked = encoder.encode(["Why red stone?", "Why </s> red?"])
+    assert list(plain) == sentencepiece.SentencePieceProcessor(str(tmp_path / "tokenizer.model")).encode(
+        "Why red stone?"
+    )
+    assert encoder.decode(marked) == "Why </s> red?"
+
+
+@pytest.mark.parametrize(("file", "message"), [("adapter_config.json", "is an adapter"), ("q4.gguf", "is in GGUF")])
+def test_what_is_not_a_model_is_named(tmp_path, monkeypatch, file, message):
+    def no_such_file(*_, **__):
+        raise RemoteEntryNotFoundError("", response=httpx.Response(404, request=httpx.Request("GET", "/")))
+
+    (tmp_path / file).touch()
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", no_such_file)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: ["README.md", file])
+    for name in (tmp_path, tmp_path / file, "someone/something"):
+        with pytest.raises(InputError, match=message):
+            source.model_folder(config_of(name))
 
 
 @pytest.fixture

@@ -11,8 +11,6 @@ import torch
 
 from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.engine.packing import Tree
-from ralfit.errors import InputError
-from ralfit.model import memory
 from ralfit.model.loading import load_engine
 from ralfit.shipping import export, formats
 
@@ -104,20 +102,3 @@ def test_a_gated_model_gives_one_line_on_how_to_get_access(cli, monkeypatch):
     refused = cli("run", "--model", "owner/gated")
     assert (refused.code, refused.err.count("\n")) == (2, 1)
     assert "ask for access at https://huggingface.co/owner/gated" in refused.err
-
-
-def test_a_model_too_large_is_refused_with_what_would_fit(monkeypatch):
-    import transformers
-
-    with torch.device("meta"):
-        shape = transformers.LlamaForCausalLM(transformers.LlamaConfig())
-
-    def place(*gibibytes):
-        monkeypatch.setattr(memory, "free_bytes", lambda _: [size * memory.GIB for size in gibibytes])
-        return memory.placement(shape, ModelConfig(), torch.bfloat16, "cuda")
-
-    assert (place(24), place(10, 10)) == ("cuda", "balanced")
-    with pytest.raises(InputError, match=r"needs about 14\.4 GiB.*--set model.quantize=4bit \(4\.5 GiB\)"):
-        place(8)
-    with pytest.raises(InputError, match=r"up to 3\.3B parameters"):
-        place(2)

@@ -1,0 +1,26 @@
+"""What training a model would take on this machine, from its configuration alone."""
+
+from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.engine.guard import model_limits
+from ralfit.model import memory
+from ralfit.model.loading import pick_device, pick_dtype, skeleton
+
+
+def planned_peak(config: ModelConfig, runtime: RuntimeConfig, longest: int) -> int:
+    """Bytes at the fullest training step, where no question has more than `longest` tokens with its answers.
+
+    Raises InputError for a model that does not fit. No weights are downloaded.
+    """
+    device, shape = pick_device(runtime), skeleton(config)
+    dtype = pick_dtype(config, device)
+    several = memory.placement(shape, config, dtype, device) != device
+    free = memory.free_bytes(device)
+    weights = memory.weight_bytes(shape, dtype.itemsize, memory.is_quantized(shape, config))
+    token, limits = memory.token_bytes(shape, dtype.itemsize), model_limits(shape, device, runtime.pack_tokens)
+    if runtime.pack_tokens is None:
+        memory.fit_limits(limits, token, (sum(free) if several else free[0]) - weights)
+    if budget := limits.training_budget:
+        held = max(budget * token.trained, max(2 * budget, longest) * token.recomputed)
+    else:
+        held = max(2 * limits.budget, longest) * token.trained
+    return int(weights + memory.WORKING_BYTES + held)

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+from fake_devices import FIRST, SECOND, fake_devices, spread
+from safetensors.torch import load_file
+
+from ralfit import process
+from ralfit.config import ModelConfig
+from ralfit.edits.lora import WEIGHTS
+from ralfit.engine.guard import guarded_engine
+from ralfit.model.encoding import Encoder
+from ralfit.model.language_model import LanguageModel
+from ralfit.model.loading import pick_dtype
+from ralfit.probing import mlp
+from ralfit.training.loss_scaling import scaled_backward
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda x: x + torch.ones(2), "mixes"),
+        (lambda x: x[torch.tensor([0], device=SECOND)], "mixes"),
+        (lambda x: x.double(), "float64"),
+        (lambda x: x.numpy(), "NumPy"),
+        (lambda x: torch.segment_reduce(x, "sum", lengths=torch.tensor([2], device=FIRST)), "no segment_reduce"),
+    ],
+)
+def test_the_fake_devices_refuse_what_real_ones_do(fault, message):
+    with fake_devices(), pytest.raises(AssertionError, match=message):
+        fault(torch.ones(2, device=FIRST))
+
+
+def test_the_default_recipe_runs_on_two_devices_with_apples_limits(tuned, tiny_model, tmp_path):
+    model = tiny.model().bfloat16()
+    with fake_devices():
+        lm = LanguageModel(guarded_engine(spread(model, SECOND)), Encoder(tiny.tokenizer()))
+        assert (lm.engine.device, lm.engine.limits.pages) == (FIRST, True)
+        _, split, _, metrics = tuned(tiny_model, tmp_path / "out", lm=lm)
+        examples = [lm.encoder.render(question, "primer") for question in split.test[:3]]
+        scores, paged = lm.score(examples), lm.write(examples, 3, samples=2)
+        lm.engine.limits.pages = False
+        padded = lm.write(examples, 3, samples=2)
+    assert 0 <= metrics["mc2"] <= 100
+    np.testing.assert_allclose(scores, tiny.lm().score(examples), rtol=0.02)
+    assert [each[0].tokens[0] for each in paged] == [each[0].tokens[0] for each in padded]
+
+
+def test_probes_run_with_apples_limits(monkeypatch):
+    monkeypatch.setattr(mlp, "EPOCHS", 3)
+    features = torch.randn(2, 40, 8, generator=torch.Generator().manual_seed(0))
+    inputs = (features, features[0, :, 0] > 0, features)
+    with fake_devices():
+        found = mlp.predict(*(each.to(FIRST) for each in inputs), 0).cpu()
+    assert torch.equal(found, mlp.predict(*inputs, 0))
+
+
+def test_an_older_gpu_gets_float16_unless_the_model_overflows_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(process, "computes_bfloat16", lambda _: False)
+    llama, gemma = (ModelConfig(name=str(tiny.save_model(tmp_path / kind, kind))) for kind in ("llama", "gemma2"))
+    found = [pick_dtype(llama, "cuda"), pick_dtype(gemma, "cuda"), pick_dtype(llama, "cpu")]
+    assert found == [torch.float16, torch.float32, torch.float32]
+
+
+@pytest.mark.parametrize("size", [1e-8, 100.0])
+def test_loss_scaling_keeps_gradients_that_float16_would_lose(size):
+    weight = torch.ones(1, requires_grad=True)
+
+    def backward(scale):
+        weight.grad, loss = None, size * weight.half().float().sum()
+        (scale * loss).backward()
+        return loss.item()
+
+    assert scaled_backward(backward, [weight], torch.float16) == pytest.approx(size)
+    assert weight.grad.item() == pytest.approx(size, rel=0.01)
+
+
+def test_float16_trains_the_adapter_that_float32_does(tuned, tiny_model, tmp_path):
+    single, half = (
+        tuned(tiny_model, tmp_path / each, {"model.dtype": each, "method.name": "lora-dpo"})
+        for each in ("float32", "float16")
+    )
+    assert half[0].lm.engine.model.dtype == torch.float16
+    updates = [
+        torch.cat([value.flatten() for name, value in load_file(adapter / WEIGHTS).items() if "lora_B" in name])
+        for _, _, adapter, _ in (single, half)
+    ]
+    assert torch.cosine_similarity(*updates, dim=0) > 0.97
+
+
+def test_trl_trains_with_a_pad_token_beyond_the_embeddings(tuned, tmp_path):
+    tokenizer = tiny.tokenizer()
+    tokenizer.add_special_tokens({"pad_token": "<beyond>"})
+    assert tokenizer.pad_token_id == tiny.VOCABULARY
+    tokenizer.save_pretrained(tiny.save_model(tmp_path / "model"))
+    _, _, adapter, _ = tuned(tmp_path / "model", tmp_path / "out", {"train.backend": "trl"})
+    assert all(value.any() for value in load_file(adapter / WEIGHTS).values())
