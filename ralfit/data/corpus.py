@@ -44,8 +44,9 @@ class Corpus:
 def read_corpus(config: DataConfig, seed: int = 42, formats: Formats = FORMATS) -> Corpus:
     """Files are parsed once in a process, for as long as they do not change."""
     reading = DataConfig(**config.model_dump(exclude=_AFTER_READING))
+    version = tuple(map(stamp, local_files(config.source))) or object()  # a Hub set is fetched each time
     try:
-        whole = _parse(reading, formats, tuple(map(stamp, local_files(config.source))) or object())
+        whole = _parse(reading, formats, version)  # type: ignore[arg-type]  # mypy takes classes for unhashable
     except MemoryError:
         raise InputError(f"{config.source} does not fit in the memory that is free; use a part of it") from None
     questions, folds = list(whole.questions), whole.folds

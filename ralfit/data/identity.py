@@ -41,7 +41,7 @@ def _generic(questions: Sequence[Question]) -> set[str]:
     for question in questions:
         if question.context:
             alike[group_id(question.text, "", question.history)].append(question)
-    generic = set()
+    generic: set[str] = set()
     for same in alike.values():
         answers = [group_id(question.true[0]) for question in same if question.answerable]
         if len(answers) >= _GENERIC_PASSAGES and len(set(answers)) >= (2 if same[0].options else 3):

@@ -28,7 +28,8 @@ def retrieval_misses(questions: Sequence[Question], share: float, seed: int) -> 
     passages = list({question.context: question for question in with_passage}.values())
     tfidf = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+|[^\w\s]")
     by_word = tfidf.fit_transform([passage.context for passage in passages]).T.tocsr()
-    of_article, asked_under = defaultdict(list), defaultdict(set)
+    of_article = defaultdict(list)
+    asked_under: dict[str, set[str]] = defaultdict(set)
     for index, passage in enumerate(passages):
         of_article[passage.article].append(index)
     for question in with_passage:

@@ -46,7 +46,9 @@ class File:
                 return data.decode(encoding).removeprefix("\ufeff")
             except (LookupError, UnicodeError) as error:
                 raise InputError(f"cannot read {name} with data.encoding={quoted(encoding)}: {error}") from None
-        matches = from_bytes(data, cp_isolation=[*_MAX_CHAOS], threshold=math.inf, steps=1, chunk_size=2**14, preemptive_behaviour=False)
+        matches = from_bytes(
+            data, cp_isolation=[*_MAX_CHAOS], threshold=math.inf, steps=1, chunk_size=2**14, preemptive_behaviour=False
+        )
         match = min(matches, key=lambda match: [*_MAX_CHAOS].index(match.encoding), default=None)
         if match is None or match.chaos > _MAX_CHAOS[match.encoding]:
             raise InputError(
