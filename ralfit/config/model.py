@@ -12,8 +12,8 @@ class ModelConfig(Section):
     """A Hub name or a folder."""
     revision: str | None = Field(default=None, pattern=r"^\w[\w-]*([./][\w-]+)*$")
     """A branch, tag or commit on the Hub, looked up on each run. Empty: the copy already downloaded, else main."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is bfloat16 where the device computes in it natively, else float32."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """auto is bfloat16 where the device computes in it natively, float16 on older NVIDIA GPUs, else float32."""
     quantize: Literal["none", "4bit"] = "none"
     """4bit loads the frozen weights as NF4; it needs the `4bit` extra."""
 
@@ -24,7 +24,7 @@ class RuntimeConfig(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """auto takes CUDA, else MPS, else the CPU."""
     pack_tokens: int | None = Field(default=None, ge=16, le=1_000_000)
-    """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU. Halved when memory runs out."""
+    """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU, or as many as fit."""
     cuda_graphs: bool = False
     """Replay training passes as CUDA graphs. Off, since this path has not yet run on a GPU."""
     checkpoint_seconds: float = Field(default=30.0, ge=0)

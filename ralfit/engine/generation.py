@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ralfit.engine.core import Engine
+from ralfit.engine.core import NOT_FINITE, Engine
 from ralfit.engine.packing import Tokens
 from ralfit.engine.padded import PaddedStream
 from ralfit.engine.paging import PagedStream, Step
@@ -106,9 +106,11 @@ class _Decoder:
         while waiting or active:
             promised = sum(len(each.writers) * (self.max_tokens - len(each.step.tokens)) for each in active)
             room = min(stream.room([each.step for each in active]) for stream in streams) - promised
+            writing = sum(len(each.writers) for each in active)
             while waiting:
+                writing += answers
                 room -= max(stream.cost(waiting[0], answers) for stream in streams) + answers * self.max_tokens
-                if room < 0 and active:
+                if active and (room < 0 or writing > self.engine.limits.budget):
                     break
                 writers = [None, *self.sampling.generators(queue[waiting[0]][-1])]
                 active.append(_Sequence(Step(waiting.popleft()), 0.0, dict(enumerate(writers))))
@@ -144,7 +146,7 @@ class _Decoder:
         """For each row and next token, the writers that chose it."""
         best = log_probs.max(-1)
         if best.values.isnan().any():
-            raise RalfitError("the model gave non-finite logits; its weights or its adapter are damaged")
+            raise RalfitError(NOT_FINITE)
         greedy = best.indices.tolist()
         drawing = [(row, each) for row, sequence in enumerate(active) for each in sequence.writers.values() if each]
         drawn = iter(draw(log_probs / self.sampling.temperature, *zip(*drawing, strict=True)) if drawing else ())
