@@ -1,9 +1,7 @@
 """Writes an export, reloads it and compares it with the trained model before it counts as done."""
 
-import gc
 import json
-import shutil
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +10,24 @@ from torch import Tensor
 
 from ralfit.config import Config, ModelConfig
 from ralfit.data.prompts import PRIMER
+from ralfit.data.question import Question
 from ralfit.edits.lora import TRAINED_ON, loaded
-from ralfit.errors import RalfitError
-from ralfit.model.loading import load_model, load_tokenizer, pick_device, skeleton
+from ralfit.errors import InputError, RalfitError
+from ralfit.model.control_tokens import BREAK
+from ralfit.model.loading import load_encoder, pick_device, skeleton
 from ralfit.model.memory import free_bytes, needed_bytes
-from ralfit.shipping.card import model_card
-from ralfit.shipping.destination import MARKER, check_destination, staged
-from ralfit.shipping.formats import FORMATS
+from ralfit.model.source import local_folder, model_folder
+from ralfit.shipping.card import Check, Exported, Facts, model_card
+from ralfit.shipping.destination import MARKER, check_destination, files_in, staged
+from ralfit.shipping.formats import FORMATS, Source, check_format
+from ralfit.shipping.gguf_adapter import family_of
+from ralfit.shipping.privacy import public_name, without_folders
+from ralfit.shipping.prompt import modelfile, placeholder_question
+from ralfit.shipping.serving import Served, commands
 
 FLOAT32_TOLERANCE = 1e-3  # on any logit
 BFLOAT16_TOLERANCE = 0.25  # of the adapter's whole effect on the logits
+CARD = "README.md"
 
 
 def export(
@@ -29,37 +35,53 @@ def export(
     adapter: Path,
     format: str,
     out: Path,
-    facts: Mapping[str, Any],
+    facts: Facts,
+    questions: Sequence[Question],
     dtype: str | None = None,
     overwrite: bool = False,
-) -> dict[str, Any]:
-    """`facts` go on the model card. Returns what the export's ralfit.json holds."""
+) -> Exported:
+    """`questions` are the training questions. Returns what ralfit.json holds, with this machine's paths in `serve`."""
     check_destination(out, overwrite)
-    precision = _precision(config, format, dtype)
-    tokenizer, model = load_tokenizer(precision), load_model(precision, config.runtime)
-    base = _logits(model, tokenizer)
-    with loaded(model, adapter):
-        trained = _logits(model, tokenizer)
+    check_format(config.model, format)
+    local = local_folder(config.model)
+    if local == out.resolve():
+        raise InputError(f"{out} is this run's base model; choose another folder")
+    source = Source(adapter, _precision(config, format, dtype), config.runtime)
+    encoder, style, example = load_encoder(config.model), config.train.prompt, placeholder_question(questions)
+    base = _logits(source.model, encoder.tokenizer)
+    with loaded(source.model, adapter):
+        trained = _logits(source.model, encoder.tokenizer)
     with staged(out, overwrite) as folder:
-        FORMATS[format](model, adapter, folder)
-        if format == "merged":
-            tokenizer.save_pretrained(folder)
-            del model
-            gc.collect()
-            exported = _logits(
-                load_model(precision.model_copy(update={"name": str(folder)}), config.runtime), tokenizer
-            )
-            rank = None
-        else:
-            with loaded(model, folder) as reloaded:
-                exported, rank = _logits(model, tokenizer), reloaded.peft_config["default"].r
-        check = _compare(exported, trained, base, precision.dtype)
-        summary = {"format": format, "max_rank": rank, "check": check, **facts}
-        if (adapter / TRAINED_ON).exists():
-            shutil.copyfile(adapter / TRAINED_ON, folder / TRAINED_ON)
+        rank = FORMATS[format].write(source, folder)
+        with FORMATS[format].reloaded(source, folder) as model:
+            check = _compare(_logits(model, encoder.tokenizer), trained, base, source.config.dtype)
+        if format == "gguf" and family_of(source.architecture).ollama:
+            (folder / "Modelfile").write_text(modelfile(encoder, style, example.system), encoding="utf-8")
+        checkpoint = model_folder(config.model)
+        _record_training([adapter, checkpoint], folder)
+        thinks = style == "chat" and "enable_thinking" in encoder.tokenizer.get_chat_template()
+        commit = None if local else checkpoint.name
+        served = Served(format, Path(), public_name(config.model.name), commit, source.architecture, rank, thinks)
+        summary = Exported(
+            **without_folders(facts, config),
+            format=format,
+            max_rank=rank,
+            check=check,
+            prompt=encoder.render(example, style).prompt.replace(BREAK, ""),
+            serve=commands(served),
+            files=sorted([*files_in(folder), MARKER, CARD]),
+        )
         (folder / MARKER).write_text(json.dumps(summary, indent=2), encoding="utf-8")
-        (folder / "README.md").write_text(model_card(config, summary), encoding="utf-8")
+        (folder / CARD).write_text(model_card(config, summary), encoding="utf-8")
+    summary["serve"] = commands(served._replace(folder=out, base=str(local or config.model.name)))
     return summary
+
+
+def _record_training(folders: list[Path], out: Path) -> None:
+    """A base model that is itself a merged export has seen questions too."""
+    records = [json.loads(path.read_bytes()) for folder in folders if (path := folder / TRAINED_ON).exists()]
+    if records:
+        (out / TRAINED_ON).write_text(json.dumps(sorted({group for record in records for group in record})))
 
 
 def _precision(config: Config, format: str, dtype: str | None) -> ModelConfig:
@@ -77,7 +99,7 @@ def _logits(model: Any, tokenizer: Any) -> Tensor:
     return model(input_ids=tokens, **decoder).logits.float().cpu()
 
 
-def _compare(exported: Tensor, trained: Tensor, base: Tensor, dtype: str) -> dict[str, Any]:
+def _compare(exported: Tensor, trained: Tensor, base: Tensor, dtype: str) -> Check:
     largest = float((exported - trained).abs().max())
     share = float((exported - trained).norm() / (trained - base).norm())
     if not (largest <= FLOAT32_TOLERANCE and share < 1 if dtype == "float32" else share <= BFLOAT16_TOLERANCE):

@@ -70,7 +70,8 @@ def test_a_bad_export_replaces_nothing(cli, run, tmp_path, tiny_model, monkeypat
     refused = cli("export", "last", "--out", model, "--overwrite")
     assert (refused.code, (model / "config.json").exists()) == (2, True)
 
-    monkeypatch.setitem(formats.FORMATS, "merged", lambda model, adapter, out: model.save_pretrained(out))
+    unchanged = formats.FORMATS["merged"]._replace(write=lambda source, out: source.model.save_pretrained(out))
+    monkeypatch.setitem(formats.FORMATS, "merged", unchanged)
     assert "nothing was written" in cli("export", "last", "--format", "merged", "--out", tmp_path / "new" / "out").err
     assert not any((tmp_path / "new").iterdir())
 
