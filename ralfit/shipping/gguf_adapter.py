@@ -10,6 +10,7 @@ from gguf import MODEL_ARCH, MODEL_ARCH_NAMES, GGUFReader, GGUFType, GGUFWriter,
 from torch import Tensor
 
 from ralfit.errors import InputError
+from ralfit.shipping.adapter_files import is_wrapper
 from ralfit.shipping.factors import Factors, rank_of
 
 FILE = "adapter.gguf"
@@ -18,7 +19,7 @@ FILE = "adapter.gguf"
 class Family(NamedTuple):
     architecture: MODEL_ARCH
     interleaved: bool = False  # llama.cpp keeps the two halves of each query and key head's rows interleaved
-    ollama: bool = False  # Ollama runs newer families on an engine of its own, which takes no adapter
+    ollama: bool = False  # Ollama both imports its safetensors and runs it on the engine that takes adapters
 
 
 # By the text model's type. Each is a family whose linear layers llama.cpp's converter otherwise leaves as they are.
@@ -47,6 +48,10 @@ def family_of(architecture: Any) -> Family:
     if kind not in FAMILIES:
         raise InputError(f"ralfit writes no GGUF adapter for a {kind} model; {_INSTEAD}")
     return FAMILIES[kind]
+
+
+def suits_ollama(architecture: Any) -> bool:
+    return family_of(architecture).ollama and not is_wrapper(architecture)
 
 
 def write_gguf_adapter(factors: Mapping[str, Factors], architecture: Any, out: Path) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ralfit.data.question import Question
+from ralfit.model.control_tokens import BREAK
 from ralfit.model.encoding import Encoder
 from ralfit.shipping.gguf_adapter import FILE
 
@@ -62,5 +63,5 @@ def modelfile(encoder: Encoder, style: str, system: str) -> str:
 
 def _literal(text: str) -> str:
     """As a Go string, in which neither braces nor quotes mean anything to the template or to the Modelfile."""
-    quoted = json.dumps(text, ensure_ascii=False)[1:-1].replace(r"\"", r"\u0022")
+    quoted = json.dumps(text.replace(BREAK, ""), ensure_ascii=False)[1:-1].replace(r"\"", r"\u0022")
     return f'{{{{ "{quoted}" }}}}'

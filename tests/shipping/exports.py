@@ -28,11 +28,12 @@ FACTS = {
 class Trained:
     """A model with a random adapter in every matrix that ralfit can tune, at several ranks."""
 
-    def __init__(self, model, folder, spread=0.1, **options):
+    def __init__(self, model, folder, spread=0.1, layers=None, **options):
         self.config = resolve("default", {"model.dtype": "float32", "train.prompt": "chat"} | options, model=str(model))
         self.adapter = folder
         base = load_model(self.config.model, self.config.runtime)
-        modules = [name for site in survey(base).sites for name in site.matrices.values()]
+        sites = [site for site in survey(base).sites if layers is None or site.layer in layers]
+        modules = [name for site in sites for name in site.matrices.values()]
         modules += [name.replace("q_proj", "k_proj") for name in modules if name.endswith("q_proj")]
         with new_lora(base, {name: 1 + place % 3 for place, name in enumerate(modules)}, 2.0, 0.0, 0) as adapter:
             for name, weight in adapter.named_parameters():

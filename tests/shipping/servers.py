@@ -11,7 +11,7 @@ from urllib.request import Request, urlopen
 # All processes in it end with the first.
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
 PORTS = {"llama-server": 8080, "ollama": 11434}
-PATIENCE = 300  # seconds
+PATIENCE = 180  # seconds
 
 
 def missing(program):
