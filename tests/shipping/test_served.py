@@ -46,7 +46,7 @@ class Expected(NamedTuple):
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     folder, checkpoint = tmp_path_factory.mktemp("served"), model_folder(ModelConfig(name=tiny.SMOL))
-    trained = Trained(checkpoint, folder / "adapter", spread=0.8, layers=(3, 14, 25))
+    trained = Trained(checkpoint, folder / "adapter", spread=2.0, layers=(3, 14, 25))
     commands = trained.export("gguf", folder / "tuned")["serve"].splitlines()
     tokenizer = AutoTokenizer.from_pretrained(checkpoint, padding_side="left")
     model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype="float32")
