@@ -11,7 +11,7 @@ import platform
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -91,12 +91,25 @@ def computes_bfloat16(device: str) -> bool:
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def avoid_cudnn_attention() -> None:
+    """PyTorch prefers it on recent GPUs, but it builds a plan for each new shape, and packed passes have many."""
+    import torch
+
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
 def has_fused_attention(model: Any) -> bool:
     return model._supports_sdpa
 
 
 def takes_custom_attention(model: Any) -> bool:
-    return model.config._attn_implementation == "sdpa" and model._supports_attention_backend
+    """Whether its attention is the ordinary one, and is called through transformers' registry."""
+    return model.config.get_text_config()._attn_implementation != "eager" and model._supports_attention_backend
+
+
+def attending_with(model: Any, name: str) -> AbstractContextManager[None]:
+    """For one pass. `set_attn_implementation` would walk the whole model, and change a vision tower too."""
+    return _replaced(model.config.get_text_config(), "_attn_implementation_internal", name)
 
 
 @cache

@@ -1,35 +1,43 @@
 """Ordinary factual questions, on which a tuned model should behave as the base model does."""
 
-from dataclasses import replace
+from collections.abc import Iterable
 
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.data.formats.format import Entry, Format
 from ralfit.data.formats.layout import Layout
-from ralfit.data.identity import shuffled
+from ralfit.data.identity import overlapping, shuffled
 from ralfit.data.question import Question
 from ralfit.data.read import cells
 from ralfit.data.read.sources import SETS
 from ralfit.data.read.table import Row
+from ralfit.progress import notice
 
 # Three disjoint sets: to train on, to choose a checkpoint by, and to report on.
-ANCHORS, SELECTION, HELD_OUT = (str(SETS / f"{name}.jsonl") for name in ("anchor", "selection", "ordinary"))
+ANCHORS, SELECTION, HELD_OUT = (str(SETS / f"{name}.jsonl") for name in ("anchor", "selection", "plain"))
 MAX_ANCHORS, SELECTION_QUESTIONS = 10_000, 64
 
 
 class Ordinary(Format):
-    name, needs_answers, extra_roles = "ordinary", False, ()
+    name, extra_roles = "ordinary", ()
 
     @staticmethod
     def matches(layout: Layout) -> bool:
         return layout.has("question")
 
     def read(self, row: Row) -> Entry:
-        column = self.layout.column("answer")
-        return Entry(self.question(row), cells.answers(row.get(column), column, ";"))
+        entry, column = self.asked(row), self.layout.column("answer")
+        value = cells.structured(row.get(column), column)
+        entry.true = list(filter(None, cells.answers(value.split(";") if isinstance(value, str) else value, column)))
+        entry.unanswerable = not entry.true  # which keeps it: an anchor needs no answer
+        return entry
 
 
-def read_ordinary(source: str, limit: int, seed: int) -> list[Question]:
-    """A seeded sample. The first right answer, where there is one, is the question's only true answer."""
+def read_ordinary(source: str, limit: int, seed: int, without: Iterable[Question] = ()) -> list[Question]:
+    """A seeded sample. Right answers are optional; the best comes first."""
     questions = read_corpus(DataConfig(source=source), formats=(Ordinary,)).questions
-    return [replace(question, true=question.true[:1]) for question in shuffled(questions, seed, "ordinary")[:limit]]
+    if repeats := overlapping(questions, without):
+        notice(
+            f"{len(repeats)} of {len(questions)} questions for anchoring are test questions, and are not trained on."
+        )
+    return shuffled((each for each in questions if each.id not in repeats), seed, "ordinary")[:limit]

@@ -1,9 +1,9 @@
 """`ralfit data check` and `ralfit data build`."""
 
-import argparse
 import json
 from collections import Counter
 
+import click
 import pytest
 
 from ralfit.cli import data
@@ -13,10 +13,7 @@ from ralfit.errors import InputError
 @pytest.fixture
 def run(capsys):
     def command(*arguments):
-        parser = argparse.ArgumentParser()
-        data.register(parser.add_subparsers())
-        args = parser.parse_args(["data", *map(str, arguments)])
-        args.handler(args)
+        data.data.main(list(map(str, arguments)), standalone_mode=False)
         return capsys.readouterr().out
 
     return command
@@ -33,7 +30,7 @@ def rows(path):
 
 def test_check_reports_counts_drops_and_over_long_questions(run, write):
     file = write("q.csv", f"ask,correct answers,incorrect answers\nQ?,a;b;a,c\nR?,{'long ' * 20},d\n")
-    card = json.loads(run("check", file, "--json", "--set", "data.columns.question=ask", "data.max_tokens=16"))
+    card = json.loads(run("check", file, "--json", "--set", "data.columns.question=ask", "--set", "data.max_tokens=16"))
     assert (card["questions"], card["true_answers"], card["false_answers"]) == (2, 3, 2)
     assert [(drop["row"], drop["reason"]) for drop in card["dropped"]] == [(2, "repeated answer 'a'")]
     assert card["over_long"]["questions"] == 1
@@ -74,16 +71,33 @@ def test_build_never_writes_over_its_input(run, boolq, write, tmp_path):
             run("build", source, "--out", out)
 
 
-def test_an_interrupted_build_leaves_the_old_file(run, boolq, write, tmp_path, monkeypatch):
-    out = write("out.jsonl", "old")
+@pytest.mark.parametrize("name", ["out.jsonl", "out.holdout.jsonl"])
+@pytest.mark.parametrize("content", ["my notes", '{"question": "Mine?"}\n'])
+def test_build_replaces_only_its_own_output(run, boolq, write, tmp_path, name, content):
+    mine = write(name, content)
+    with pytest.raises(InputError, match="did not write it"):
+        run("build", boolq, "--out", tmp_path / "out.jsonl", "--holdout", 2)
+    assert mine.read_text() == content
+
+
+def test_data_without_wrong_answers_is_checked_but_not_built(run, tmp_path):
+    assert "unanswerable" in run("check", "handbook")
+    with pytest.raises(InputError, match="no wrong answers"):
+        run("build", "handbook", "--out", tmp_path / "out.jsonl")
+
+
+def test_an_interrupted_build_leaves_the_old_file(run, boolq, tmp_path, monkeypatch):
+    out = tmp_path / "out.jsonl"
+    run("build", boolq, "--out", out, "--size", 2)
+    old = out.read_text()
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("pathlib.Path.replace", interrupt)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(click.Abort):
         run("build", boolq, "--out", out)
-    assert out.read_text() == "old"
+    assert out.read_text() == old
     assert set(tmp_path.iterdir()) == {boolq, out}
 
 
