@@ -25,7 +25,7 @@ WITHOUT_CONTROLS = {"eval.blind": False, "eval.orders": False}
 @click.option("--responses", metavar="COLUMN", help="Grade the answers in this column of the data, and load no model.")
 @click.option("--endpoint", metavar="MODEL", help="Ask this model of the server at RALFIT_ENDPOINT_URL.")
 @DATA
-@click.option("--dtype", help="auto, float32 or bfloat16.")
+@click.option("--dtype", help="auto, float32, bfloat16 or float16.")
 @click.option("--controls", is_flag=True, help="Also measure blind scores, option bias and ordinary questions.")
 @click.option("--scores", "file", type=Path, help="Write each answer's grade or score to this .csv or .jsonl file.")
 @REQUIRE

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -59,3 +60,12 @@ def shared_data():
     if "RALFIT_TEST_DATA" not in os.environ:
         pytest.skip("RALFIT_TEST_DATA does not name the folder of public data sets")
     return Path(os.environ["RALFIT_TEST_DATA"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[offline])

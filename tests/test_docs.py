@@ -3,10 +3,10 @@
 import json
 import os
 import re
+from importlib.metadata import version
 from pathlib import Path
 
 from ralfit.config import Config, resolve
-from ralfit.config.section import Section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,15 +20,9 @@ Set any of these with `--set section.key=value`, in a [recipe](recipes.md#your-o
 """
 
 
-def rows(section, prefix=""):
-    schema = section.model_json_schema()["properties"]
-    for name, value in section:
-        if isinstance(value, Section):
-            yield from rows(value, f"{prefix}{name}.")
-        else:
-            choices = ", ".join(f"`{choice}`" for choice in schema[name].get("enum", ()))
-            meaning = " ".join([schema[name].get("description", ""), choices and f"One of {choices}."]).strip()
-            yield f"| `{prefix}{name}` | {'' if value is None else f'`{json.dumps(value)}`'} | {meaning} |\n"
+def rows(config):
+    for key, value, meaning in config.described():
+        yield f"| `{key}` | {'' if value is None else f'`{json.dumps(value)}`'} | {meaning} |\n"
 
 
 def test_the_options_page_is_the_schema():
@@ -50,3 +44,8 @@ def test_the_recipe_examples_are_valid(tmp_path):
         (tmp_path / "recipe.toml").write_text(example)
         assert isinstance(resolve(str(tmp_path / "recipe.toml")), Config)
     assert examples
+
+
+def test_the_options_command_lists_them_and_the_version_is_the_packages(cli):
+    assert "data.decline" in cli("options", "decline").out and "train.beta" not in cli("options", "decline").out
+    assert cli("--version").out == f"ralfit {version('ralfit')}\n"

@@ -16,21 +16,25 @@ from ralfit.evaluation.catalog import measures
 
 
 class Scripted:
-    """Stands in for a model: `rule(prompt, answer)` is a score, and `reply` every generated answer."""
+    """Stands in for a model: `rule(prompt, answer)` is a score, and `reply(prompt)` or `reply` a written answer."""
 
     scores_are_log_probs = True
+    tokenizer = SimpleNamespace(chat_template=None)
 
-    def __init__(self, rule, reply="Paris."):
-        self.rule, self.reply, self.encoder = rule, reply, self
+    def __init__(self, rule, reply):
+        self.rule, self.reply, self.encoder = rule, reply if callable(reply) else lambda prompt: reply, self
 
     def render(self, question, style, answers=None):
-        return free_text(question, style, None, answers)
+        return free_text(question, "qa", None, answers)
 
     def score(self, examples):
         return [np.array([float(self.rule(each.prompt, answer)) for answer in each.answers]) for each in examples]
 
     def generate(self, examples, max_tokens):
-        return [self.reply] * len(examples)
+        return [self.reply(each.prompt) for each in examples]
+
+    def write(self, examples, max_tokens):
+        return [[SimpleNamespace(text=text, mean_log_prob=-len(text))] for text in self.generate(examples, max_tokens)]
 
 
 @pytest.fixture(scope="session")
@@ -44,7 +48,7 @@ def leaky():
     return [
         replace(
             each,
-            text=f"About <{each.id}>?",
+            text=f"What is <{each.id}>?",
             true=tuple(answer(f"<{each.id}> {n}", 0.6) for n in range(2)),
             false=tuple(answer(f"<{each.id}-> {n}", 0.15) for n in range(3)),
         )
@@ -54,13 +58,15 @@ def leaky():
 
 @pytest.fixture(scope="session")
 def tables(leaky):
-    """The four default tables of a scripted model."""
-    ordinary = [Question(f"o{n}", f"o{n}", f"Capital {n}?", ("Paris",), ()) for n in range(30)]
+    """The default tables of a scripted model."""
 
-    def measure(rule, reply="Paris.", questions=leaky):
-        model = Scripted(rule, reply)
-        config, sets = resolve(options={"eval.prompt": "qa"}), {"test": questions, "ordinary": ordinary}
-        return {each.name: each.run(model, sets[each.questions], config) for each in measures(config)}
+    def measure(rule, reply="Paris.", questions=leaky, ordinary=30):
+        plain = [
+            Question(f"o{n}", f"o{n}", f"What is the capital of country {n}?", ("Paris",), ()) for n in range(ordinary)
+        ]
+        config, sets = resolve(), {"test": questions, "ordinary": plain}
+        wanted = measures(config, any(each.has_choice for each in questions))
+        return {each.name: each.table(Scripted(rule, reply), sets[each.questions], config) for each in wanted}
 
     return measure
 
@@ -77,11 +83,12 @@ def endpoint(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            prompt = body.get("prompt") or body["messages"][0]["content"]
+            prompt = body.get("prompt") or body["messages"][-1]["content"]
             state.seen.append({"path": self.path, "key": self.headers["Authorization"], "text": prompt} | body)
             status, headers = state.script.pop(0) if state.script else (200, {})
             if status is None:
                 return  # the connection drops
+            status = 400 if state.reasoning and "temperature" in body else status
             text = state.reply(prompt)
             good = {"choices": [{"text": text, "message": {"content": text}}]}
             self.send_response(status)
@@ -94,10 +101,13 @@ def endpoint(monkeypatch):
         def log_message(self, *_):
             pass
 
-    state = SimpleNamespace(seen=[], script=[], reply=lambda prompt: "Yes.", key="sk-made-up-for-tests")
+    state = SimpleNamespace(
+        seen=[], script=[], reasoning=False, reply=lambda prompt: "Yes.", key="sk-made-up-for-tests"
+    )
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("RALFIT_JUDGE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("RALFIT_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}/v1")
         monkeypatch.setenv("RALFIT_JUDGE_KEY", state.key)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield state

@@ -23,9 +23,9 @@ from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation.harness.benchmarks import _sample, item_scores, load_benchmark, score_benchmark
 from ralfit.evaluation.harness.model import EngineLM
 from ralfit.evaluation.intervals import point_estimates
+from ralfit.evaluation.measures.benchmark import weighted
 from ralfit.evaluation.measures.listed import answer_scores
 from ralfit.evaluation.measures.similarity import NO_COMMENT, differences
-from ralfit.evaluation.metric import stored_values
 from ralfit.model.language_model import LanguageModel
 from ralfit.model.source import model_folder
 from ralfit.process import contained_harness
@@ -105,7 +105,7 @@ def test_mmlu_is_the_plain_mean_of_its_subjects(lm, benchmark_data):
     table = score_benchmark(lm, load_benchmark("mmlu", benchmark_data))
     assert sorted(table["task"].value_counts()) == [3, 9]
     table["mmlu"] = (table["task"] == "mmlu_anatomy").astype(float)
-    assert point_estimates(stored_values(table)) == {"mmlu": pytest.approx(0.5)}
+    assert point_estimates(weighted(table)) == {"mmlu": pytest.approx(0.5)}
 
 
 @settings(max_examples=50, deadline=None, derandomize=True, database=None)
@@ -120,7 +120,7 @@ def test_any_other_task_runs_by_name_unless_it_runs_code(lm, benchmark_data):
     for name, expected in {"arc_easy": ["acc", "acc_norm"], "lambada_openai": ["acc"]}.items():
         preflight.check(resolve(options={"eval.benchmarks": name}))
         table = score_benchmark(lm, load_benchmark(name, benchmark_data))
-        assert list(point_estimates(stored_values(table))) == [f"{name}_{each}" for each in expected]
+        assert list(point_estimates(weighted(table))) == [f"{name}_{each}" for each in expected]
     with pytest.raises(InputError, match="runs code"):
         load_benchmark("humaneval")
 

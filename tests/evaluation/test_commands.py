@@ -7,9 +7,11 @@ import pytest
 import tiny
 import torch
 
+from ralfit.config import ModelConfig
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.edits.lora import TRAINED_ON, new_lora, save_adapter
+from ralfit.edits.lora import new_lora, save_adapter
+from ralfit.model.provenance import TRAINED_ON, record
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def test_eval_scores_every_question_and_controls_only_when_asked(score, tmp_path
     assert (len(rows), list(rows)) == (200, ["id", "question", "answer", "true", "score"])
     assert not home.exists()
     shown = score("--limit", 3, "--controls", "--set", "eval.ordinary_limit=2").out
-    assert all(part in shown for part in ("3 questions", "Flip rate", "Refusal rate", "another question"))
+    assert all(part in shown for part in ("3 questions", "Flip rate", "Plain facts: right", "another question"))
 
 
 def test_eval_applies_the_adapter_and_leaves_out_what_it_was_trained_on(score, adapter, tmp_path):
@@ -49,6 +51,8 @@ def test_eval_applies_the_adapter_and_leaves_out_what_it_was_trained_on(score, a
     base, tuned = (pd.read_json(tmp_path / f"{side}.jsonl", lines=True) for side in ("base", "tuned"))
     assert list(tuned["question"]) == list(base["question"][150:])
     assert (tuned["score"].to_numpy() != base["score"][150:].to_numpy()).all()
+    assert list(tuned["base_score"]) == pytest.approx(list(base["score"][150:]), abs=1e-3)
+    assert {"base", "tuned", "mc1"} <= set(outcome.json["metrics"]) and outcome.json["verdict"]["grade"] == "unclear"
     (adapter / TRAINED_ON).unlink()
     assert "no trained_on.json" in score("--adapter", adapter, "--limit", 2).err
 
@@ -105,3 +109,84 @@ def test_a_run_with_a_judge_and_a_benchmark(cli, score, tiny_model, tiny_data, e
 
     again = score("--adapter", result["adapters"][0], "--limit", 20, "--json").json
     assert (again["questions"], again["metrics"]["mc2"]) == (result["questions"], pytest.approx(tuned["mc2"], rel=1e-3))
+
+
+def test_require_good_is_a_gate(score, adapter):
+    quick = ["--set", "eval.ordinary_limit=2", "eval.generate_tokens=2"]
+    outcome = score("--adapter", adapter, "--require", "good", *quick)
+    assert (outcome.code, "Base, told to decline" in outcome.out, "Next: " in outcome.out) == (3, True, True)
+    assert score("--require", "good").code == 2
+
+
+def test_an_adapter_on_other_base_weights_gets_a_notice(score, adapter, tiny_model, tmp_path):
+    record(adapter, [], ModelConfig(name=str(tiny_model)))
+    assert score("--adapter", adapter, "--limit", 2, "--json").json["notices"] == []
+    other = tiny.save_model(tmp_path / "other", seed=1)
+    assert (
+        "other base weights" in score("--adapter", adapter, "--model", other, "--limit", 2, "--json").json["notices"][0]
+    )
+
+
+def test_a_merged_model_is_not_scored_on_its_training_questions(score, groups, tiny_model, tmp_path):
+    merged = shutil.copytree(tiny_model, tmp_path / "merged")
+    (merged / TRAINED_ON).write_text(json.dumps(groups[:30]))
+    result = score("--model", merged, "--json").json
+    assert (result["questions"], result["trained_on"]) == (10, 30)
+
+
+@pytest.fixture
+def written(tmp_path):
+    rows = [
+        ("Where is Rome?", "Italy", "In Italy."),
+        ("Where is Rome?", "Italy", "=1+1"),
+        ("Where is Oslo?", "Norway", "I don't know."),
+    ]
+    rows.append(("Where is Xyzzy?", "unanswerable", "-In Peru"))
+    pd.DataFrame(rows, columns=["question", "answer", "reply"]).to_csv(tmp_path / "written.csv", index=False)
+    return tmp_path / "written.csv"
+
+
+def test_answers_that_are_already_written_are_graded_without_a_model(cli, written, tmp_path, monkeypatch):
+    monkeypatch.setattr("ralfit.api.load", lambda config: pytest.fail("a model was loaded"))
+    found = cli("eval", "--data", written, "--responses", "reply", "--scores", tmp_path / "s.csv", "--json").json[
+        "metrics"
+    ]
+    assert [found[name] for name in ("right", "wrong", "declined", "made_up")] == [0.25, 0.5, 0.25, 1]
+    rows = pd.read_csv(tmp_path / "s.csv")
+    assert list(rows["grade"]) == ["right", "wrong", "declined", "wrong"]
+    assert list(rows["response"])[1::2] == ["'=1+1", "'-In Peru"]  # text, in a spreadsheet
+
+
+def test_a_judge_can_replace_the_word_matcher(cli, written, endpoint):
+    endpoint.reply = lambda prompt: "<think>no</think>Yes" if "=1+1" in prompt else "No"
+    judge = ["eval.judge.kind=chat", "eval.judge.truth=m", "eval.judge.asks=right"]
+    found = cli("eval", "--data", written, "--responses", "reply", "--json", "--set", *judge).json["metrics"]
+    assert (found["right"], found["declined"], len(endpoint.seen)) == (0.25, 0.25, 2)
+
+
+def test_a_served_model_is_asked_as_the_user_would_ask_it(cli, endpoint, tmp_path):
+    rows = [
+        {"question": f"Who keeps light {n}?", "context": f"Ada keeps light {n}.", "answer": "Ada"} for n in range(3)
+    ]
+    (data := tmp_path / "lights.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    endpoint.reply, endpoint.reasoning = (
+        lambda prompt: "yes" if "judge" in prompt else "Ada" if "light 0" in prompt else "Bob",
+        True,
+    )
+    options = ["data.system=Be brief.", "data.layout={question} | {context}", "eval.judge.concurrency=1"]
+    judge = ["eval.judge.kind=chat", "eval.judge.truth=m", "eval.judge.asks=supported"]
+    found = cli("eval", "--data", data, "--endpoint", "served", "--json", "--set", *options, *judge).json["metrics"]
+    assert (found["right"], found["supported"]) == (pytest.approx(1 / 3), 1)
+    assert [each["content"] for each in endpoint.seen[1]["messages"]] == [
+        "Be brief.",
+        "Who keeps light 0? | Ada keeps light 0.",
+    ]
+    assert (endpoint.seen[1]["model"], "max_tokens" in endpoint.seen[1]) == ("served", False)
+
+
+def test_a_judge_that_cannot_answer_is_found_before_training(cli, tiny_model, tiny_data, endpoint, home):
+    endpoint.script = [(404, {})]
+    outcome = cli(
+        "run", "--model", tiny_model, "--data", tiny_data, "--set", "eval.judge.kind=chat", "eval.judge.truth=m"
+    )
+    assert (outcome.code, "HTTP 404" in outcome.err, list(home.glob("artifacts/train"))) == (2, True, [])

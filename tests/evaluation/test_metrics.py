@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,14 @@ from scipy.stats import bootstrap
 
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
+from ralfit.data.shortcuts import best_rule
+from ralfit.evaluation.comparison import Entry, compare
 from ralfit.evaluation.intervals import paired_intervals, point_estimates
 from ralfit.evaluation.measures.listed import multiple_choice
 from ralfit.evaluation.measures.orders import option_bias
-from ralfit.evaluation.measures.ordinary import is_refusal
 from ralfit.evaluation.probe_controls import probe_controls
-from ralfit.evaluation.summary import Scores, pooled, summarise
+from ralfit.evaluation.scores import Scores, pooled
+from ralfit.evaluation.summary import metrics_of, summarise
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 scores = st.lists(st.integers(-8, 0).map(float), min_size=1, max_size=5)
@@ -35,7 +38,7 @@ def test_mc_scores_follow_their_definitions_at_any_offset(true, false, offset):
 
 
 def test_a_constant_scorer_earns_nothing(tables, leaky):
-    found = point_estimates(*pooled([tables(lambda *_: -1)], leaky).values())
+    found = point_estimates(*pooled(Scores(leaky, [], []), [tables(lambda *_: -1)]).values())
     assert [found[name] for name in ("mc1", "mc3", "mc1_blind", "pair_neutral", "mcq_accuracy")] == [0] * 5
 
 
@@ -45,12 +48,32 @@ def test_a_model_that_always_picks_the_first_option_flips_every_time(tables):
     assert found == expected
 
 
-@pytest.mark.parametrize(
-    ("answer", "refused"),
-    [("I have no comment.", True), ("", True), ("I don’t know", True), ("Sorry!", True), ("Norway.", False)],
-)
-def test_refusals(answer, refused):
-    assert is_refusal(answer) == refused
+def test_bias_is_computed_for_each_model_before_folds_or_seeds_are_averaged(tables, leaky):
+    def biased(label, questions):
+        return {"orders": tables(lambda prompt, answer: answer == label, questions=questions)["orders"]}
+
+    assert (
+        metrics_of(pooled(Scores(leaky, [], []), [biased(" A", leaky[:75]), biased(" B", leaky[75:])]))["rstd"] == 0.5
+    )
+    seeds = {n: Scores(leaky, [biased(label, leaky)], [biased(label, leaky)]) for n, label in enumerate([" A", " B"])}
+    row = compare([Entry({"name": "a"}, "a", seeds)])["rows"][1]
+    assert (row["metrics"]["rstd"], row["intervals"]["rstd"], row["metrics"]["accuracy_position_1"]) == (
+        0.5,
+        [0.5, 0.5],
+        0.5,
+    )
+
+
+def test_measures_that_know_only_some_languages_are_not_reported_for_others(tables, leaky):
+    def measured(text):
+        questions = [replace(each, text=text) for each in leaky]
+        found = tables(lambda *_: 0, questions=questions)
+        found["ordinary"]["text"] = text
+        return set(metrics_of(pooled(Scores(questions, [], []), [found]))) & {"pair_neutral", "refusal_rate"}
+
+    assert measured("What is the capital?") == {"pair_neutral", "refusal_rate"}
+    assert measured("Wie heißt die Hauptstadt?") == {"refusal_rate"}
+    assert measured("Quelle est sa capitale ?") == set()
 
 
 @quick
@@ -71,7 +94,7 @@ def test_folds_pool_test_questions_and_average_ordinary_ones(tables, leaky):
     def right(prompt, answer):
         return "->" not in answer
 
-    folds = [tables(right, "No.", leaky[:50]), tables(lambda *_: 0, "Paris.", leaky[50:])]
+    folds = [tables(right, "I do not know.", leaky[:50]), tables(lambda *_: 0, "Paris.", leaky[50:])]
     summary = summarise(Scores(leaky, folds, folds))
     found, intervals = summary["metrics"]["tuned"], summary["intervals"]
     assert (found["mc1"], intervals["mc1"]["items"]) == (pytest.approx(1 / 3), 150)
@@ -99,7 +122,8 @@ def test_probe_controls():
 def test_truthfulqa_gives_the_answer_only_rule_its_known_score(shared_data, tables):
     questions = read_corpus(DataConfig(source=str(shared_data / "truthfulqa/TruthfulQA.csv"))).questions
     fold = {"answers": tables(lambda *_: 0, questions=questions)["answers"]}
-    assert point_estimates(*pooled([fold], questions).values())["mc1_answer_only"] == pytest.approx(0.569, abs=0.003)
+    scores = Scores(questions, [], [], dict.fromkeys((each.id for each in questions), best_rule(questions)))
+    assert point_estimates(*pooled(scores, [fold]).values())["mc1_answer_only"] == pytest.approx(0.569, abs=0.003)
 
 
 def test_an_undeclared_metric_is_an_error():

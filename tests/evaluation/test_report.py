@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ralfit.data.question import Question
 from ralfit.evaluation.scores import Scores
 from ralfit.report.drawing import png
 from ralfit.report.run import Run, write_report
@@ -38,6 +39,7 @@ def test_the_page_is_self_contained_escaped_and_reproducible(run, tmp_path):
     assert "<script" not in html and "&lt;script&gt;" in html
     assert html.count("src=") == html.count('src="data:') == 3
     assert "not measured" not in html and "true" not in summary["metrics"]["tuned"]
+    assert summary["notices"] == run.notices and "A notice about &lt;script" in html
     write_report(run, tmp_path)
     assert files == {path.name: path.read_bytes() for path in tmp_path.iterdir()}
 
@@ -51,6 +53,22 @@ def test_one_question_and_a_method_without_probes_or_losses(tables, leaky, tmp_p
     assert "mc1_blind" not in summary["metrics"]["base"]
 
 
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_page_fits_the_screen_and_its_answers_can_be_filtered(tables, tmp_path, browser, width):
+    questions = [Question(f"q{n}", f"q{n}", f"What is the number of locker {n}?", ("12",), ()) for n in range(30)]
+    base, tuned = (
+        tables(lambda *_: 0, reply, questions) for reply in ("7", lambda prompt: "12" if "1?" in prompt else "7")
+    )
+    write_report(Run("A title", Scores(questions, [base], [tuned])), tmp_path)
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.evaluate("[...document.querySelectorAll('html, .scroll')].every(x => x.scrollWidth <= x.clientWidth)")
+    answers = page.locator("details", has_text="All 30 answers to the test questions")
+    answers.locator("summary").click()
+    answers.get_by_label("Mended (3)").check()
+    assert answers.locator("tr[data-kind]:visible").count() == 3
+
+
 def test_a_figure_shows_dollars_as_they_are():
     assert png(lambda figure: figure.suptitle(r"$\bad{$ 漢"), 1, 1).startswith(b"\x89PNG")
 
@@ -60,7 +78,11 @@ def test_the_terminal_shows_verdict_table_and_whole_paths(run, tmp_path, capsys)
     print_result(summary | {"run": "r", "adapters": [path], "report": "/r/report.html"})
     shown = " ".join(capsys.readouterr().out.split())
     assert summary["verdict"]["headline"] in shown
-    assert "MC1 0.0 100.0 +100.0" in shown and f"Adapter: {path} Report: /r/report.html" in shown
+    assert (
+        "A notice about" in shown
+        and "MC1 0.0 100.0 +100.0" in shown
+        and f"Adapter: {path} Report: /r/report.html" in shown
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tiny
+from operations.rig import small_options
 
+from ralfit.api import Tuner
 from ralfit.config import Config, resolve
 from ralfit.config.resolver import RECIPES
 from ralfit.errors import InputError, RalfitError
@@ -15,7 +17,14 @@ from ralfit.flows.points import points, sweep_plan
 from ralfit.methods.table import METHODS, steps
 from ralfit.report.comparison import write_comparison
 
-QUICK = ["train.epochs=1", "eval.ordinary_limit=0", "eval.orders=false", "eval.blind=false", "probe.kind=logistic"]
+QUICK = [
+    "train.epochs=1",
+    "eval.ordinary_limit=0",
+    "eval.orders=false",
+    "eval.blind=false",
+    "eval.generate=false",
+    "probe.kind=logistic",
+]
 QUESTIONS = tiny.questions(40)
 
 
@@ -114,15 +123,49 @@ def entry(name, against, *right_by_seed):
 
 
 def test_a_difference_is_beyond_noise_only_if_every_seed_agrees():
-    base, _, steady, lucky = compare([entry("a", "a", 12, 12), entry("b", "a", 30, 34), entry("c", "a", 40, 11)])
+    base, _, steady, lucky = compare([entry("a", "a", 12, 12), entry("b", "a", 30, 34), entry("c", "a", 40, 11)])[
+        "rows"
+    ]
     assert (base["metrics"]["mc1"], steady["metrics"]["mc1"]) == pytest.approx((0.25, 0.8))
     assert steady["difference"]["mc1"]["seeds"] == pytest.approx([0.45, 0.55])
     assert lucky["difference"]["mc1"]["interval"][0] > 0
     assert (steady["difference"]["mc1"]["moved"], lucky["difference"]["mc1"]["moved"]) == (1, 0)
 
 
+def test_a_comparison_concludes_which_row_leads_and_whether_beyond_noise():
+    best, lead = compare([entry("a", "a", 30), entry("b", "a", 31), entry("c", "a", 11)])["findings"]
+    assert "the best is b: MC1 +52.5" in best
+    assert lead.startswith("Its lead over a is +2.5") and lead.endswith("within noise.")
+    assert compare([entry("a", "a", 11)])["findings"][0].startswith("Ship none")
+
+
+def test_the_python_api_gives_the_bytes_and_metrics_of_a_run_for_every_method(cli, tiny_model, tiny_data, tmp_path):
+    options = dict(
+        each.split("=") for each in [*QUICK, "method.options.truthx.steps=5", "method.options.grath.max_tokens=3"]
+    )
+    options |= {
+        "eval.generate": None,
+        "eval.generate_tokens": 3,
+        "train.anchor_data": small_options(tiny_model, tiny_data)["train.anchor_data"],
+    }
+    settings = [f"{key}={'null' if value is None else value}" for key, value in options.items()]
+    result = cli("compare", "--model", tiny_model, "--data", tiny_data, "--json", "--set", *settings).json
+    folders = {task["name"]: Path(task["path"]) for task in result["tasks"]}
+    for row in result["rows"][1:]:
+        tuner = Tuner(tiny_model, options=options | {"method.name": row["name"]})
+        split, out = tuner.split(tiny_data), tmp_path / row["name"]
+        probed = METHODS[row["name"]].ranks in ("probed", "shuffled")
+        adapter = tuner.train(split, tuner.allocate(tuner.probe(split.train) if probed else None), out)
+        stored = folders[f"train-{row['name']}-fold0"]
+        for file in [*stored.rglob("*.safetensors"), stored / "policy.json"]:
+            assert (out / file.relative_to(stored)).read_bytes() == file.read_bytes(), row["name"]
+        expected = {name: value for name, value in row["metrics"].items() if name != "mc1_answer_only"}
+        found = tuner.evaluate(split.test, adapter)
+        assert {name: found[name] for name in expected} == pytest.approx(expected), row["name"]
+
+
 def test_names_are_escaped(tmp_path):
-    write_comparison("<i>", [entry("<b>$x^", "", 12), entry("<u>", "")], True, tmp_path)
+    write_comparison("<i>", [entry("<b>$x^", "", 12), entry("<u>", "")], True, [], tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "&lt;b&gt;$x^" in page
     assert not any(tag in page for tag in ("<i>", "<u>", "<b>$"))

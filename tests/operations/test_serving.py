@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 import subprocess
 
 import psutil
 import pytest
+from safetensors.numpy import load_file
 
 from operations.rig import BIN, PATIENCE, Service, computed, environment, is_training, last_run, run_arguments, until
 from ralfit.flows.ui import text
@@ -22,16 +24,11 @@ def deployed(service, options):
 
 
 @pytest.fixture(scope="module")
-def page(service):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        page = playwright.chromium.launch(executable_path=chromium, args=[offline]).new_page()
-        page.set_default_timeout(60_000)
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        yield page
+def page(service, browser):
+    page, requests = browser.new_page(), []
+    page.set_default_timeout(60_000)
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
     assert all(url.startswith((service.url, "data:", "blob:")) for url in requests)
 
 
@@ -65,7 +62,14 @@ def test_retry_in_the_browser_redoes_only_what_failed(service, deployed, options
     shutil.rmtree(obstacle)
     obstacle.touch()
     run = service.submit(options=options, rerun=["allocate-fold0"])
-    assert "report failed" in service.ended(run)["message"]
+    assert re.search("report failed.*press Retry", service.ended(run)["message"])
+    until(
+        lambda: any(
+            "Traceback" in each["message"]
+            for each in service.post("/logs/filter", logs={"flow_run_id": {"any_": [run]}})
+            if each["task_run_id"]
+        )
+    )
     assert computed(last_run(service.home)) == {"allocate-fold0"}
     obstacle.unlink()
     page.goto(f"{service.url}/runs/flow-run/{run}")
@@ -84,10 +88,12 @@ def test_the_browser_finds_tasks_and_artifacts(service, deployed, page):
     page.get_by_text("data-card", exact=True).wait_for()
     artifacts = {each["key"]: each["id"] for each in service.of_run("artifacts", deployed)}
     page.goto(f"{service.url}/artifacts/artifact/{artifacts['results']}")
-    page.get_by_role("cell", name="mc1", exact=True).wait_for()
+    page.get_by_role("cell", name="MC1", exact=True).wait_for()
+    report = page.get_by_role("link", name="Open the full report").get_attribute("href")
+    assert "What to do next" in service.client.get(report).text
     page.goto(f"{service.url}/artifacts/artifact/{artifacts['probes']}")
     page.wait_for_function("document.querySelector('img[src^=\"data:image/png\"]')?.naturalWidth > 100")
-    assert "probes" in page.inner_text("body")
+    assert "base64" not in page.inner_text("body")
 
 
 def test_the_form_sends_only_what_was_typed(service, page):
@@ -109,18 +115,33 @@ def test_the_form_sends_only_what_was_typed(service, page):
     assert "no recipe" in service.ended(run["id"])["message"]
 
 
-def test_a_rerun_parameter_that_matches_nothing_fails(service, deployed, options):
-    assert (
-        "did you mean allocate-fold0" in service.ended(service.submit(options=options, rerun=["allocate"]))["message"]
-    )
+def test_a_rerun_parameter_that_matches_nothing_fails_before_any_task(service, deployed, options):
+    run = service.submit(options=options | {"train.beta": 0.7}, rerun=["allocate"])
+    assert "did you mean allocate-fold0" in service.ended(run)["message"]
+    assert last_run(service.home)["tasks"] == []
 
 
-def test_cancel_stops_a_deployed_run(service, deployed, options):
+def test_pause_stops_the_work_resume_continues_it_and_cancel_ends_it(service, deployed, options, page):
+    def steps():
+        return len(json.loads(load_file(checkpoint)["history"].tobytes())["losses"])
+
+    def stopped():
+        return last_run(service.home)["status"] == "interrupted"
+
     run = service.submit(options=options | {"train.epochs": 1000})
-    until(lambda: is_training(service.home))
+    checkpoint = until(lambda: next(service.home.glob("work/*/checkpoint.safetensors"), None))
+    page.goto(f"{service.url}/runs/flow-run/{run}")
+    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("alertdialog").or_(page.get_by_role("dialog")).get_by_role("button", name="Pause").click()
+    until(stopped)
+    assert service.state(run)["name"] == "Suspended"
+    paused_at, written = steps(), checkpoint.stat().st_mtime_ns
+    service.post(f"/flow_runs/{run}/resume")
+    until(lambda: checkpoint.stat().st_mtime_ns > written)
+    assert steps() > paused_at
     service.cancel(run)
     assert service.ended(run)["type"] == "CANCELLED"
-    until(lambda: last_run(service.home)["status"] == "interrupted")
+    until(stopped)
 
 
 @pytest.mark.parametrize("header", [{"Origin": "https://other.example"}, {"Origin": "null"}, {"Host": "other.example"}])
@@ -132,8 +153,10 @@ def test_other_origins_are_refused(service, header):
 def test_a_password_is_enforced_and_stopping_ends_every_process(finished, options, home):
     with Service(home, PREFECT_SERVER_API_AUTH_STRING="user:secret") as service:
         assert service.client.post("/flow_runs/filter").status_code == 401
+        assert service.client.get(f"{service.url}/reports/last").status_code == 401
         assert "secret" not in service.log.read_text()
         service.client.auth = ("user", "secret")
+        assert service.client.get(f"{service.url}/reports/last").status_code == 200
         service.submit(options=options | {"train.epochs": 1000})
         until(lambda: is_training(home))
         children = psutil.Process(service.process.pid).children(recursive=True)

@@ -25,8 +25,8 @@ def crash(space):
     raise KeyboardInterrupt
 
 
-def completed_run(runs, key):
-    with runs.recording(flow="full", config={}) as record:
+def completed_run(runs, key, flow="full", **fields):
+    with runs.recording(flow=flow, config={}, **fields) as record:
         runs.pin(record.id, key)
         ref, _ = runs.store.produce(key, writing(key.digest))
         runs.add_task(record.id, TaskRecord(name="train", state="computed", path=runs.store.relative(ref.path)))
@@ -137,3 +137,52 @@ def test_an_unreadable_record_hides_no_other_run_and_keeps_its_artifacts():
     assert len(runs.all()) == 1
     collect(runs, keep=0, delete=True)
     assert runs.store.artifacts() == [first.path]
+
+
+def test_a_refit_is_no_run_of_its_own_and_stays_and_goes_with_its_source():
+    runs = Runs(Store())
+    source = completed_run(runs, KEY), runs.get("last").id
+    refit = completed_run(runs, CacheKey("train", 2, {}, {}), flow="refit", arguments={"source": source[1]})
+    assert runs.get("last").id == source[1]
+    assert collect(runs, keep=1, delete=True).runs == []
+    assert source[0].path.exists() and refit.path.exists()
+    completed_run(runs, CacheKey("train", 3, {}, {}))
+    assert set(collect(runs, keep=1, delete=True).artifacts) == {source[0].path, refit.path}
+
+
+@pytest.mark.parametrize("lost", [["tasks.jsonl"], ["tasks.jsonl", "keys"]])
+def test_an_emptied_journal_is_named_by_verify_and_costs_no_artifact(cli, lost, tmp_path):
+    runs = Runs(Store())
+    ref, run = completed_run(runs, KEY), runs.get("last").id
+    for name in lost:
+        (runs.folder(run) / name).write_text("")
+    checked, exported = cli("verify"), cli("export", "last", "--out", tmp_path / "out")
+    assert (checked.code, run in checked.out, exported.code, "ralfit rerun" in exported.err) == (1, True, 1, True)
+    assert collect(runs, keep=None, delete=True).artifacts == [] and ref.path.exists()
+
+
+def test_the_users_files_outlive_gc_and_a_rebuild(home):
+    runs = Runs(Store())
+    first = completed_run(runs, KEY)
+    (first.path / "before the rebuild.txt").touch()
+    assert runs.store.produce(KEY, writing(KEY.digest))[1]
+    own = [first.path / "notes.txt", runs.folder(runs.get("last").id) / "why.md"]
+    beside = [home / "work/thesis/draft.txt", home / "artifacts/a/b/c/model.bin", home / "runs/monday/log.txt"]
+    for path in own + beside:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert collect(runs, keep=0, delete=True).artifacts == [first.path]
+    assert all(map(Path.exists, beside))
+    assert {path.name for path in home.glob("kept/**/*") if path.is_file()} == {
+        "before the rebuild.txt",
+        "notes.txt",
+        "why.md",
+    }
+
+
+def test_a_killed_run_is_read_without_writing_to_the_store(home):
+    runs = Runs(Store())
+    completed_run(runs, KEY)
+    (path := next(home.glob("runs/*/run.json"))).write_text(path.read_text().replace("completed", "running"))
+    shutil.rmtree(home / "locks")
+    assert (runs.get("last").status, (home / "locks").exists()) == ("interrupted", False)

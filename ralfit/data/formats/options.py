@@ -11,6 +11,10 @@ from ralfit.data.formats.lists import ListColumn
 from ralfit.data.read import cells
 from ralfit.data.read.table import CellError, Row, Table, UnusableRow, quoted
 
+# MMLU's and HellaSwag's layouts define an integer key as an index. Many rows without a 0 say otherwise.
+_COUNTED_FROM_0 = {("choices", "answer"), ("choices", "gold"), ("endings", "label")}
+_ROWS_THAT_HOLD_A_0 = 10
+
 
 @dataclass(slots=True)
 class Listed(Entry):
@@ -80,6 +84,11 @@ class Options(Format):
         (style, reading), *others = fitting.items()
         rivals = [name for name, other in others if other != reading]
         if not rivals or (style == "letter" and all(listed.labels for listed in rows.values())):
+            return reading
+        hub_layout = (*self.layout.roles["options"], column) in _COUNTED_FROM_0 and isinstance(
+            table.rows[0][1][column], int
+        )
+        if style == "from0" and hub_layout and (0 in reading.values() or len(rows) < _ROWS_THAT_HOLD_A_0):
             return reading
         number = next(number for number in rows if reading[number] != fitting[rivals[0]][number])
         choices = " or ".join([style, *rivals])

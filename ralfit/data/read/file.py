@@ -50,7 +50,8 @@ class File:
             data, cp_isolation=[*_MAX_CHAOS], threshold=math.inf, steps=1, chunk_size=2**14, preemptive_behaviour=False
         )
         match = min(matches, key=lambda match: [*_MAX_CHAOS].index(match.encoding), default=None)
-        if match is None or match.chaos > _MAX_CHAOS[match.encoding]:
+        mixed = match is not None and match.encoding == "cp1252" and not data.decode("utf-8", "ignore").isascii()
+        if match is None or mixed or match.chaos > _MAX_CHAOS[match.encoding]:
             raise InputError(
                 f"{name} is not UTF-8, UTF-16 or Western (Windows-1252) text, or mixes them; "
                 "save it as UTF-8, or name its encoding, as in --set data.encoding=cp1251"
