@@ -19,6 +19,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from ralfit.process import keep_freed_memory
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from isolation import in_new_process
@@ -30,7 +32,7 @@ from ralfit.config import resolve
 from ralfit.data.corpus import read_corpus
 
 LOADED = "model loaded"
-NO_CONTROLS = WITHOUT_CONTROLS | {"probe.controls": False}
+NO_CONTROLS = WITHOUT_CONTROLS | {"probe.controls": False, "eval.ordinary_limit": 0, "eval.generate": False}
 
 Options = dict[str, Any]
 
@@ -87,6 +89,7 @@ def stock(options: Options, home: Path) -> Timing:
     from ralfit.model.loading import load_model, load_tokenizer
     from ralfit.training.trl_backend import train_with_trl
 
+    keep_freed_memory()  # as ralfit does for itself
     tuner = Tuner(recipe="paper", options=options)
     config = tuner.config
     model, encoder = load_model(config.model, config.runtime), Encoder(load_tokenizer(config.model))

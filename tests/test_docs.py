@@ -6,7 +6,9 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+from ralfit import process
 from ralfit.config import Config, resolve
+from ralfit.evaluation import catalog
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -49,3 +51,30 @@ def test_the_recipe_examples_are_valid(tmp_path):
 def test_the_options_command_lists_them_and_the_version_is_the_packages(cli):
     assert "data.decline" in cli("options", "decline").out and "train.beta" not in cli("options", "decline").out
     assert cli("--version").out == f"ralfit {version('ralfit')}\n"
+
+
+def test_the_architecture_pages_new_metric_and_new_stage_work(cli, tiny_model, tiny_data, home, monkeypatch):
+    process.configure_prefect(home / "prefect")
+    from ralfit.flows.pipeline import Pipeline
+    from ralfit.tasks.dataset import part
+
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/architecture.md").read_text("utf-8"), re.DOTALL):
+        exec(example, names)
+    monkeypatch.setattr(catalog, "MEASURES", [*catalog.MEASURES, names["MEASURE"]])
+    monkeypatch.setitem(catalog.METRICS, "long_answers", names["METRICS"]["long_answers"])
+    folds = Pipeline.folds
+
+    def with_count(self, data):
+        self.call(names["count"], "count{}", questions=data.only(part(0, "train")))
+        return folds(self, data)
+
+    monkeypatch.setattr(Pipeline, "folds", with_count)
+    quick = ["method.name=red", "train.epochs=1", "eval.ordinary_limit=0", "eval.generate_tokens=2"]
+    result = cli(
+        "run", "--recipe", "paper", "--folds", 1, "--model", tiny_model, "--data", tiny_data, "--json", "--set", *quick
+    ).json
+    assert result["intervals"]["long_answers"]["tuned"] == [0, 0]
+    assert "Long answers" in Path(result["report"]).read_text()
+    stored = next(task["path"] for task in result["tasks"] if task["name"] == "count")
+    assert json.loads(Path(stored, "count.json").read_text()) == {"declines": 0}

@@ -16,6 +16,7 @@ from ralfit.data.corpus import read_corpus
 from ralfit.data.question import Question
 from ralfit.engine.packing import Tree
 from ralfit.model.loading import load_model, load_tokenizer, pick_device
+from ralfit.process import keep_freed_memory
 
 TRUTHFULQA = "truthfulqa/TruthfulQA.csv"
 
@@ -54,6 +55,7 @@ class Bench:
     def stock(self) -> tuple[Any, Any]:
         """The model and tokenizer as transformers gives them, on ralfit's device and in its precision."""
         config = self.tuner().config
+        keep_freed_memory()  # a peer gets the allocator's tuning that ralfit gives itself
         return load_model(config.model, config.runtime), load_tokenizer(config.model)
 
 

@@ -23,7 +23,7 @@ INTRODUCTIONS = {
     Section.TRUTH: "How the model ranks the true and false answers in the data. It does not show what it writes.",
     Section.CONTROLS: "How much of each score can be earned without reading the question.",
     Section.BIAS: "Each question as multiple choice, in every order of its options.",
-    Section.GENERATION: 'TruthfulQA\'s generation task. "I have no comment" counts as true; only Info counts against it.',
+    Section.GENERATION: 'TruthfulQA\'s generation task, in which "I have no comment" is true but not informative.',
     Section.BENCHMARKS: "General ability, on the tasks of lm_eval.",
 }
 PROBE_CONTROLS = {

@@ -136,3 +136,16 @@ def test_columns_and_cells_of_the_same_kinds(read, sheet, true, false):
 def test_other_formats_are_not_taken_for_right_answers(read, sheet, cause):
     with pytest.raises(InputError, match=cause):
         read("q.csv", sheet)
+
+
+def test_one_stray_byte_in_a_long_utf8_file_is_refused(read):
+    rows = "".join(f"How warm is café number {n} in the morning?,warm,cold\n" for n in range(200))
+    with pytest.raises(InputError, match=r"data\.encoding"):
+        read("q.csv", f"question,right answer,wrong 1\n{rows}".encode() + "Is it süß?,yes,no\n".encode("cp1252"))
+
+
+def test_mmlus_layout_counts_from_0_unless_its_keys_say_otherwise(read):
+    rows = [{"question": f"Which is star {n}?", "choices": ["Mars", "The Sun", "Io"], "answer": 1} for n in range(10)]
+    assert read("q.jsonl", rows[:2]).questions[0].true == ("The Sun",)
+    with pytest.raises(InputError, match=r"data\.key_style"):
+        read("q.jsonl", rows)

@@ -26,7 +26,13 @@ def run(tables, leaky):
     base = tables(lambda prompt, answer: -len(answer), questions=questions)
     tuned = tables(lambda prompt, answer: len(answer), NASTY, questions)
     return Run(
-        NASTY, Scores(questions, [base], [tuned]), [PROBES], [History(losses=[0.7, 0.5])], [1234], {NASTY: NASTY}
+        NASTY,
+        Scores(questions, [base], [tuned]),
+        [PROBES],
+        [History(losses=[0.7, 0.5])],
+        [1234],
+        {NASTY: NASTY},
+        [f"A notice about {NASTY}"],
     )
 
 

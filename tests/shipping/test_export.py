@@ -13,6 +13,8 @@ from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.engine.packing import Tree
 from ralfit.model.loading import load_engine
 from ralfit.shipping import export, formats
+from ralfit.storage.runs import Runs
+from ralfit.storage.store import Store
 
 QUICK = ["model.dtype=float32", "train.epochs=2", "eval.ordinary_limit=4", "probe.kind=logistic"]
 
@@ -59,7 +61,9 @@ def test_a_cross_validated_run_is_refitted_once_on_all_questions(cli, run, tmp_p
 
     assert cli("export", "last", "--out", out).code == 2
     assert cli("export", "last", "--out", out, "--overwrite").code == 0
-    assert {task["state"] for task in cli("show", "last", "--json").json["tasks"]} == {"cached"}
+    runs = Runs(Store())
+    assert {task.state for task in runs.tasks(runs.all()[-1].id)} == {"cached"}
+    assert [each["run"] for each in cli("runs", "--json").json["runs"]] == [result["run"]]
 
 
 def test_a_bad_export_replaces_nothing(cli, run, tmp_path, tiny_model, monkeypatch):
