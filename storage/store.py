@@ -78,7 +78,7 @@ class Store:
         versions = self._versions(key)
         try:
             folder = versions / (versions / "current").read_text()
-        except (FileNotFoundError, UnicodeDecodeError):
+        except (FileNotFoundError, NotADirectoryError, UnicodeDecodeError):
             return None
         return None if not os.path.isdir(folder) or damage(folder) else read_artifact(folder)  # noqa: PTH112
 

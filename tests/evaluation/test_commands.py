@@ -100,7 +100,8 @@ def test_a_run_with_a_judge_and_a_benchmark(cli, score, tiny_model, tiny_data, e
     result, asked = run(benchmark_data), len(endpoint.seen)
     tuned = result["metrics"]["tuned"]
     assert tuned["info"] == 1 and tuned["true_info"] == tuned["true"] and "bleu_diff" in tuned
-    assert result["intervals"]["hellaswag"]["items"] == 12
+    assert result["intervals"]["hellaswag"]["items"] == 6  # its items are the questions of the data
+    assert any(each.startswith("6 of 12 items of hellaswag were trained on") for each in result["notices"])
     assert "HellaSwag" in Path(result["report"]).read_text()
     assert not any(endpoint.key.encode() in path.read_bytes() for path in home.rglob("*") if path.is_file())
 

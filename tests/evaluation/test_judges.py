@@ -84,7 +84,7 @@ def test_requests_are_spaced_by_the_rate_limit(endpoint, monkeypatch):
     monkeypatch.setattr("ralfit.evaluation.judges.endpoint.time", SimpleNamespace(monotonic=lambda: 100.0))
     paced, waits = Endpoint(JudgeConfig(requests_per_minute=30, concurrency=1)), []
     monkeypatch.setattr(paced._stopped, "wait", waits.append)
-    paced.replies("m", list("abc"))
+    paced.complete("m", list("abc"))
     assert waits == [0, 2, 4]
 
 

@@ -131,7 +131,8 @@ def test_pause_stops_the_work_resume_continues_it_and_cancel_ends_it(service, de
     run = service.submit(options=options | {"train.epochs": 1000})
     checkpoint = until(lambda: next(service.home.glob("work/*/checkpoint.safetensors"), None))
     page.goto(f"{service.url}/runs/flow-run/{run}")
-    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("button", name="Open menu").first.click()
+    page.get_by_role("menuitem", name="Pause").click()
     page.get_by_role("alertdialog").or_(page.get_by_role("dialog")).get_by_role("button", name="Pause").click()
     until(stopped)
     assert service.state(run)["name"] == "Suspended"
