@@ -19,7 +19,8 @@ GIB = 2**30
 NF4_BYTES = 0.5625  # four bits, and a float32 scale for every 64 weights
 SMALLEST_PASS = 128  # tokens; a model is refused if training would not fit even then
 WORKING_BYTES = 2**28  # the adapter, its optimiser, and the logits of one chunk
-USABLE = 0.9  # of what the weights leave free; an allocator loses the rest between its blocks
+USABLE = 0.9  # of what the weights leave free
+SLACK = 1.4  # temporary tensors leave gaps between those that are kept; measured with glibc's allocator
 
 
 def is_quantized(shape: Any, config: ModelConfig) -> bool:
@@ -52,8 +53,8 @@ def token_bytes(model: Any, itemsize: int) -> TokenBytes:
     # Two norms keep their inputs in float32. Attention keeps four tensors and a LoRA's input, a gated FFN four in all.
     layer = 2 * hidden * 4 + (5 * heads * head_size + 4 * _ffn_width(config, hidden)) * itemsize
     return TokenBytes(
-        trained=layers * layer + 4 * vocabulary,
-        recomputed=layers * hidden * itemsize + 2 * layer + 4 * vocabulary,
+        trained=int(SLACK * (layers * layer + 4 * vocabulary)),
+        recomputed=int(SLACK * (layers * hidden * itemsize + 2 * layer + 4 * vocabulary)),
         cached=layers * 2 * groups * head_size * itemsize,
     )
 

@@ -61,7 +61,7 @@ def test_a_model_too_large_is_refused_with_what_would_fit(tmp_path, gpus):
         return memory.placement(skeleton(config), config, torch.bfloat16, "cuda")
 
     assert (place(24), place(10, 10)) == ("cuda", "balanced")
-    with pytest.raises(InputError, match=r"needs about 13\.4 GiB.*--set model.quantize=4bit \(4\.8 GiB\)"):
+    with pytest.raises(InputError, match=r"needs about 13\.7 GiB.*--set model.quantize=4bit \(5\.0 GiB\)"):
         place(8)
     with pytest.raises(InputError, match=r"up to about 2\.3B parameters"):
         place(2)
@@ -78,10 +78,12 @@ def test_the_estimate_of_a_token_is_what_the_backward_pass_keeps():
     trees = [Tree((first,), (tuple(range(64)),)) for first in range(16)]
     with new_lora(engine.model, ranks, 2, 0, 0), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         engine.predict(trees).sums()
-    assert sum(kept.values()) / 1024 == pytest.approx(memory.token_bytes(engine.model, 4).trained, rel=0.25)
+    assert memory.SLACK * sum(kept.values()) / 1024 == pytest.approx(
+        memory.token_bytes(engine.model, 4).trained, rel=0.25
+    )
 
 
 def test_little_memory_lowers_the_budget_of_training(tiny_model, monkeypatch):
-    monkeypatch.setattr("ralfit.model.loading.free_bytes", lambda _: [(memory.WORKING_BYTES + 2e6) / memory.USABLE])
+    monkeypatch.setattr("ralfit.model.loading.free_bytes", lambda _: [(memory.WORKING_BYTES + 3e6) / memory.USABLE])
     engine = load_engine(ModelConfig(name=str(tiny_model), dtype="float32"), RuntimeConfig(device="cpu"))
     assert engine.within_memory(lambda: (engine.limits.budget, engine.limits.memory_is_short)) == (256, True)
