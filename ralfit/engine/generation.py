@@ -78,7 +78,8 @@ def write(
             progress(len(results), len(lengths))
 
     engine.within_memory(finish, PagedStream, sorted(paged))
-    engine.within_memory(finish, PaddedStream, sorted((each for each in lengths if each not in paged), key=lengths.get))
+    by_length = sorted(lengths, key=lengths.__getitem__)
+    engine.within_memory(finish, PaddedStream, [each for each in by_length if each not in paged])
     return [results[prompts] for prompts in asked]
 
 

@@ -106,5 +106,5 @@ def _pages_exactly(engine: Engine) -> bool:
             raise
         return False
     plain = engine.model(input_ids=torch.tensor(prompts[1:], device=engine.device)).logits[0, -1].float()
-    error = (paged - plain.log_softmax(-1).to(paged.device)).abs().mean()
-    return bool(error < (1e-3 if engine.model.dtype == torch.float32 else 0.3))
+    difference = (paged - plain.log_softmax(-1).to(paged.device)).abs().mean()
+    return bool(difference < (1e-3 if engine.model.dtype == torch.float32 else 0.3))

@@ -103,7 +103,7 @@ class PagedStream:
 
 
 def _batches(segments: list[_Segment], budget: int) -> Iterator[list[_Segment]]:
-    batch, size = [], 0
+    batch, size = list[_Segment](), 0
     for segment in segments:
         if size + len(segment.tokens) > budget:
             yield batch
@@ -115,7 +115,7 @@ def _batches(segments: list[_Segment], budget: int) -> Iterator[list[_Segment]]:
 
 def _neighbours(segments: list[_Segment], slots: int, call_cost: int) -> Iterator[list[_Segment]]:
     """Runs of segments for which one masked call is cheaper than a call each."""
-    run, queries, keys, seen = [], 0, 0, np.zeros(slots, dtype=bool)
+    run, queries, keys, seen = list[_Segment](), 0, 0, np.zeros(slots, dtype=bool)
     for segment in segments:
         shared = int(seen[segment.path].sum())
         masked = queries * (len(segment.path) - shared) + len(segment.tokens) * (keys - shared)
@@ -153,7 +153,8 @@ class _Pass:
         """Each is [heads, tokens, size]. Returns [tokens, heads, size]."""
         layers, groups = self.stream.layers, len(key)
         if self.layer == len(layers):
-            layers.append(tuple(each.new_empty(self.stream.slots, groups, each.shape[2]) for each in (key, value)))
+            shape = (self.stream.slots, groups)
+            layers.append((key.new_empty(*shape, key.shape[2]), value.new_empty(*shape, value.shape[2])))
         keys, values = layers[self.layer]
         self.layer += 1
         # Query heads that share a key head become one taller matrix, so keys are never repeated.
@@ -163,9 +164,9 @@ class _Pass:
         parts = query.split([len(visible) for _, visible in self.blocks], 1)
         outputs = []
         for queries, (read, mask) in zip(parts, blocks, strict=True):
-            fetched = (each.index_select(0, read).transpose(0, 1)[None] for each in (keys, values))
+            seen_keys, seen_values = (each.index_select(0, read).transpose(0, 1)[None] for each in (keys, values))
             tall = queries.reshape(1, groups, -1, queries.shape[2])
-            output = scaled_dot_product_attention(tall, *fetched, mask, scale=scaling)
+            output = scaled_dot_product_attention(tall, seen_keys, seen_values, mask, scale=scaling)
             outputs.append(output.reshape(*queries.shape[:2], -1).transpose(0, 1))
         return torch.cat(outputs)
 

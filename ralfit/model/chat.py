@@ -35,7 +35,8 @@ class ChatTemplate:
         if not tokenizer.chat_template:
             raise InputError("the prompt style is chat, and this model has no chat template")
         self.tokenizer, self.control = tokenizer, control
-        self._source, self._options = tokenizer.get_chat_template(), {"enable_thinking": False}
+        self._source = tokenizer.get_chat_template()
+        self._options: dict[str, object] = {"enable_thinking": False}
         if "strftime_now" in self._source:
             self._source = _STOPPED_CLOCK + self._source
             self._options |= {"date_fields": _DATE_FIELDS}
