@@ -48,7 +48,7 @@ class Exported(Facts):
     files: list[str]
 
 
-def model_card(config: Config, summary: Exported) -> str:
+def model_card(config: Config, summary: Exported, style: str) -> str:
     templates = Environment(loader=PackageLoader("ralfit.shipping", "."), trim_blocks=True, undefined=StrictUndefined)
     templates.filters |= {"text": _as_text, "quoted": json.dumps, "code": _as_code}
     base, tuned = summary["metrics"]["base"], summary["metrics"]["tuned"]
@@ -64,7 +64,8 @@ def model_card(config: Config, summary: Exported) -> str:
         model=public_name(config.model.name),
         rows=rows,
         recipe=without_folders(recipe, config),
-        chat=config.train.prompt == "chat",
+        chat=style == "chat",
+        decline=config.data.decline,
     )
 
 

@@ -11,7 +11,7 @@ from ralfit.errors import InputError
 
 MARKER = "ralfit.json"
 
-# Version 0.1 did not list its files in the marker.
+# The files of an export whose marker lists none.
 _UNLISTED = ["README.md", "trained_on.json"]
 _UNLISTED_ADAPTER = ["adapter_config.json", "adapter_model.safetensors"]
 _UNLISTED_MODEL = [

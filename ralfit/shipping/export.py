@@ -1,6 +1,7 @@
 """Writes an export, reloads it and compares it with the trained model before it counts as done."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ from torch import Tensor
 from ralfit.config import Config, ModelConfig
 from ralfit.data.prompts import PRIMER
 from ralfit.data.question import Question
-from ralfit.edits.lora import TRAINED_ON, loaded
+from ralfit.edits.lora import loaded
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.control_tokens import BREAK
 from ralfit.model.loading import load_encoder, pick_device, skeleton
 from ralfit.model.memory import free_bytes, needed_bytes
+from ralfit.model.provenance import BASE_MODEL, TRAINED_ON, trained_links
 from ralfit.model.source import local_folder, model_folder
 from ralfit.shipping.card import Check, Exported, Facts, model_card
 from ralfit.shipping.destination import MARKER, check_destination, files_in, staged
@@ -47,7 +49,8 @@ def export(
     if local == out.resolve():
         raise InputError(f"{out} is this run's base model; choose another folder")
     source = Source(adapter, _precision(config, format, dtype), config.runtime)
-    encoder, style, example = load_encoder(config.model), config.train.prompt, placeholder_question(questions)
+    encoder, example = load_encoder(config.model), placeholder_question(questions)
+    style = "chat" if encoder.tokenizer.chat_template else "primer"  # as written answers are measured
     base = _logits(source.model, encoder.tokenizer)
     with loaded(source.model, adapter):
         trained = _logits(source.model, encoder.tokenizer)
@@ -58,7 +61,7 @@ def export(
         if format == "gguf" and suits_ollama(source.architecture):
             (folder / "Modelfile").write_text(modelfile(encoder, style, example.system), encoding="utf-8")
         checkpoint = model_folder(config.model)
-        _record_training([adapter, checkpoint], folder)
+        _record_training(adapter, checkpoint, format, folder)
         thinks = style == "chat" and "enable_thinking" in encoder.tokenizer.get_chat_template()
         commit = None if local else checkpoint.name
         served = Served(format, Path(), public_name(config.model.name), commit, source.architecture, rank, thinks)
@@ -72,16 +75,17 @@ def export(
             files=sorted([*files_in(folder), MARKER, CARD]),
         )
         (folder / MARKER).write_text(json.dumps(summary, indent=2), encoding="utf-8")
-        (folder / CARD).write_text(model_card(config, summary), encoding="utf-8")
+        (folder / CARD).write_text(model_card(config, summary, style), encoding="utf-8")
     summary["serve"] = commands(served._replace(folder=out, base=str(local or config.model.name)))
     return summary
 
 
-def _record_training(folders: list[Path], out: Path) -> None:
+def _record_training(adapter: Path, checkpoint: Path, format: str, out: Path) -> None:
     """A base model that is itself a merged export has seen questions too."""
-    records = [json.loads(path.read_bytes()) for folder in folders if (path := folder / TRAINED_ON).exists()]
-    if records:
-        (out / TRAINED_ON).write_text(json.dumps(sorted({group for record in records for group in record})))
+    if links := trained_links(adapter, checkpoint):
+        (out / TRAINED_ON).write_text(json.dumps(sorted(links)))
+    if format != "merged" and (adapter / BASE_MODEL).exists():
+        shutil.copyfile(adapter / BASE_MODEL, out / BASE_MODEL)
 
 
 def _precision(config: Config, format: str, dtype: str | None) -> ModelConfig:

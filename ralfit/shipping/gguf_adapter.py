@@ -33,7 +33,6 @@ FAMILIES = {
     "qwen2": Family(MODEL_ARCH.QWEN2, ollama=True),
     "qwen3": Family(MODEL_ARCH.QWEN3),
     "qwen3_moe": Family(MODEL_ARCH.QWEN3MOE),
-    "gemma": Family(MODEL_ARCH.GEMMA, ollama=True),
     "gemma2": Family(MODEL_ARCH.GEMMA2, ollama=True),
     "gemma3_text": Family(MODEL_ARCH.GEMMA3),
     "phi3": Family(MODEL_ARCH.PHI3, ollama=True),

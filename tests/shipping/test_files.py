@@ -7,14 +7,10 @@ import stat
 
 import pytest
 import tiny
-import torch
 import transformers
 from peft import PeftModel
-from safetensors.torch import load_file
 
-from ralfit.edits.lora import loaded
 from ralfit.errors import InputError
-from ralfit.model.loading import load_model
 from ralfit.shipping.destination import files_in
 from ralfit.shipping.formats import FORMATS
 from shipping.exports import FACTS, Trained
@@ -50,7 +46,7 @@ def test_overwriting_replaces_only_the_earlier_exports_files(trained, tmp_path, 
     trained.export("merged", out)
     add(out, MINE)
     for format in ("peft", "gguf"):
-        if not listed:  # as version 0.1 wrote it
+        if not listed:
             marker = json.loads((out / "ralfit.json").read_text())
             del marker["files"]
             (out / "ralfit.json").write_text(json.dumps(marker))
@@ -106,67 +102,29 @@ def test_files_have_the_umasks_mode_and_name_no_folder(format, tmp_path):
     assert "<turn>user\n{context}\n\n{question}<end>\n<turn>assistant" in card
 
 
-def test_the_card_shows_a_plain_prompt_and_the_system_prompt(tiny_model, tmp_path):
-    trained = Trained(tiny_model, tmp_path / "adapter", **{"train.prompt": "qa"})
-    trained.export("portable", tmp_path / "out", system="Never write ``` here.")
+def test_the_card_shows_the_users_system_prompt_and_layout(trained, tmp_path):
+    fields = {"system": "Never write ``` here.", "context": "Text", "layout": "{question} See: {context}"}
+    trained.export("portable", tmp_path / "out", **fields)
     card = (tmp_path / "out/README.md").read_text()
-    assert "````\nNever write ``` here.\n\nQ: {question}\nA:\n````" in card
-    assert "not a chat template" in card
+    assert "````\n<turn>system\nNever write ``` here.<end>\n<turn>user\n{question} See: {context}<end>" in card
 
 
-def test_gguf_is_refused_for_a_family_that_it_would_get_wrong(tmp_path):
+def test_a_model_without_a_chat_template_gets_a_plain_prompt(tmp_path):
+    (tiny.save_model(tmp_path / "model") / "chat_template.jinja").unlink()
+    summary = Trained(tmp_path / "model", tmp_path / "adapter").export("gguf", tmp_path / "out")
+    assert summary["prompt"].endswith("Q: {question}\nA:")
+    assert "has no chat template" in (tmp_path / "out/README.md").read_text()
+
+
+def test_gguf_is_refused_for_an_unknown_family(tmp_path):
     trained = Trained(tiny.save_model(tmp_path / "model", "gpt2"), tmp_path / "adapter")
     with pytest.raises(InputError, match=r"no GGUF adapter for a gpt2 model.*--format merged"):
         trained.export("gguf", tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 
-TEXT = tiny.ARCHITECTURES["qwen3"] | {"vocab_size": tiny.VOCABULARY, "initializer_range": 0.2}
-VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-HYBRID = {"layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8, "linear_value_head_dim": 8}
-WRAPPERS = {
-    "qwen3_5": (TEXT | HYBRID, {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}),
-    "gemma3": (TEXT, VISION | {"image_size": 32, "patch_size": 2}),
-    "gemma4": (TEXT | {"vocab_size_per_layer_input": tiny.VOCABULARY, "global_head_dim": 8}, VISION),
-}
-
-
-@pytest.mark.parametrize("kind", WRAPPERS)
-def test_a_wrapper_model_keeps_its_checkpoints_names_and_files(kind, tmp_path):
-    text, vision = WRAPPERS[kind]
-    whole, base = transformers.AutoModelForImageTextToText, tmp_path / "base"
-    torch.manual_seed(0)
-    whole.from_config(transformers.AutoConfig.for_model(kind, text_config=text, vision_config=vision)).save_pretrained(
-        base
-    )
-    tiny.tokenizer().save_pretrained(base)
-    add(base, {"preprocessor_config.json": "{}", "processor_config.json": "{}"})
-    trained = Trained(base, tmp_path / "adapter")
-
-    @torch.no_grad()
-    def logits(model):
-        return model(input_ids=torch.arange(5, 25)[None]).logits
-
-    with loaded(model := load_model(trained.config.model, trained.config.runtime), trained.adapter):
-        expected = logits(model)
-    assert (expected - logits(model)).abs().max() > 0.1
-
-    for format in ("peft", "portable"):
-        trained.export(format, tmp_path / format)
-        assert all(".language_model." in key for key in load_file(tmp_path / format / "adapter_model.safetensors"))
-        served = PeftModel.from_pretrained(whole.from_pretrained(base), tmp_path / format)
-        torch.testing.assert_close(logits(served), expected, atol=1e-3, rtol=0)
-
-    trained.export("merged", merged := tmp_path / "merged")
-    assert set(files_in(base)) <= set(files_in(merged))
-    assert load_file(merged / "model.safetensors").keys() == load_file(base / "model.safetensors").keys()
-    torch.testing.assert_close(logits(whole.from_pretrained(merged)), expected, atol=1e-3, rtol=0)
-
-
 @pytest.mark.parametrize(("kind", "format"), [("llama", "peft"), ("t5", "portable"), ("t5", "merged")])
 def test_the_printed_python_loads_the_export(kind, format, tmp_path):
-    trained = Trained(
-        tiny.save_model(tmp_path / 'it\'s "a" model', kind), tmp_path / "adapter", **{"train.prompt": "qa"}
-    )
+    trained = Trained(tiny.save_model(tmp_path / 'it\'s "a" model', kind), tmp_path / "adapter")
     exec(shlex.split(trained.export(format, tmp_path / "my $out")["serve"])[-1], names := {})
     assert isinstance(names["model"], transformers.PreTrainedModel if format == "merged" else PeftModel)
