@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from typing import Any
 
 import ray
 from prefect import State
@@ -12,7 +13,7 @@ from prefect_ray.context import remote_options
 
 from ralfit.errors import InputError
 from ralfit.flows.runner import R, Runner, T
-from ralfit.runtime.stage import Call
+from ralfit.runtime.task import Batch
 
 MAX_BRANCHES = 64
 
@@ -39,13 +40,15 @@ class ClusterRunner(Runner):
                 self.session.stopping.set()
                 raise
 
-    def _launch(self, call: Call, upstream: list[State], many: bool) -> State | PrefectFuture:
-        if call.stored():  # a hit needs no worker
-            return super()._launch(call, upstream, many=False)
+    def _launch(self, batch: Batch, upstream: list[State]) -> State | PrefectFuture:
+        if all(call.stored() for call in batch.calls):  # a hit needs no worker
+            return super()._launch(batch, upstream)
+        call = batch.calls[0]
+        task: Any = batch.task()
         on_gpu = call.stage.needs_device and call.config.runtime.device != "cpu" and ray.cluster_resources().get("GPU")
-        # A process that has loaded a model ends with its task, which frees the GPU. Probes are too short for that.
-        with remote_options(**{"num_gpus": 1, "max_calls": 0 if many else 1} if on_gpu else {}):
-            return super()._launch(call, upstream, many=True)
+        # A process that has loaded a model ends with its task, which frees the GPU.
+        with remote_options(**{"num_gpus": 1, "max_calls": 1} if on_gpu else {}):
+            return task.submit(batch, wait_for=upstream)
 
     def _wait(self, future: PrefectFuture) -> State:
         while not ray.wait([future.wrapped_future], timeout=0.5)[0]:  # type: ignore[attr-defined]

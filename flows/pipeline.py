@@ -70,7 +70,13 @@ class Pipeline:
         names = [site.name for site in sites]
         shared = {"model": self.model, "activations": activations, "neighbours": Outside(probe.Neighbours(names))}
         calls = {f"probe-{name}{{}}-fold{fold}": shared | {"module": name} for name in names}
-        return dict(zip(names, self.runner.map(probe.probe, self.config, calls, self.label), strict=True))
+        return dict(
+            zip(
+                names,
+                self.runner.map(probe.probe, self.config, calls, self.label, f"probe{self.own}-fold{fold}"),
+                strict=True,
+            )
+        )
 
     def ranks(self, data: Outcome, fold: int) -> Outcome:
         return self.call(

@@ -9,7 +9,7 @@ from typing import Any
 from ralfit.config import Config
 from ralfit.errors import RalfitError
 from ralfit.flows.pipeline import Pipeline
-from ralfit.flows.runner import Failed, Outcome, Runner, first_failure
+from ralfit.flows.runner import Failed, Outcome, Runner
 from ralfit.runtime.session import Session
 from ralfit.runtime.stage import Call, Stage
 from ralfit.storage.store import Store
@@ -28,7 +28,7 @@ class _Planner(Runner):
         self.scratch, self.stored = scratch, dict[str, bool]()
 
     def map(
-        self, stage: Stage, config: Config, calls: Mapping[str, Mapping[str, Any]], label: str = ""
+        self, stage: Stage, config: Config, calls: Mapping[str, Mapping[str, Any]], label: str = "", task: str = ""
     ) -> list[Outcome]:
         return [self._look_up(stage, config, template, given, label) for template, given in calls.items()]
 
@@ -36,8 +36,7 @@ class _Planner(Runner):
         return _Unknown()
 
     def _look_up(self, stage: Stage, config: Config, template: str, given: Mapping[str, Any], label: str) -> Outcome:
-        call = first_failure(given) or Call(stage, self.session, config, given)
-        name = self._name(template, label, call)
+        name, call = self._named(stage, config, template, given, label)
         found = self.session.store.find(call.key) if isinstance(call, Call) else None
         self.stored[name] = bool(found)
         if isinstance(call, Call) and not found and (stage is modules or stage.folder in ("dataset", "allocate")):

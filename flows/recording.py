@@ -9,7 +9,6 @@ from uuid import UUID
 from prefect import Flow, State, flow, get_client
 from prefect.exceptions import Pause
 from prefect.runtime import deployment, flow_run
-from prefect.task_runners import ThreadPoolTaskRunner
 
 from ralfit import preflight
 from ralfit.config import Config
@@ -34,7 +33,7 @@ class PartlyFailed(RalfitError):
 
 def ralfit_flow(function: Callable[..., RunResult]) -> Flow:
     """All flows share one name, so that their deployments are ralfit/full, ralfit/compare and so on."""
-    runner: Any = ThreadPoolTaskRunner(4)
+    runner: Any = None
     if address := ray_address():
         from ralfit.flows.cluster import ClusterTaskRunner
 

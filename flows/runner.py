@@ -18,7 +18,7 @@ from ralfit.config import Config
 from ralfit.errors import InputError, RalfitError
 from ralfit.runtime.session import Session
 from ralfit.runtime.stage import Call, Stage, leaves
-from ralfit.runtime.ui import ProgressBar
+from ralfit.runtime.task import Batch, Results
 from ralfit.storage.artifacts import Ref
 from ralfit.storage.files import explain
 from ralfit.storage.runs import TaskRecord
@@ -60,26 +60,30 @@ class Runner:
         self._lock = threading.Lock()
 
     def map(
-        self, stage: Stage, config: Config, calls: Mapping[str, Mapping[str, Any]], label: str = ""
+        self, stage: Stage, config: Config, calls: Mapping[str, Mapping[str, Any]], label: str = "", task: str = ""
     ) -> list[Outcome]:
-        """Runs the stage once for each name and its arguments, side by side."""
-        began, bar = time.monotonic(), ProgressBar(self.session.ui, stage.function.__name__)
+        """Runs the stage for each name and its arguments. Several calls share one Prefect task, named `task`."""
+        began, new = time.monotonic(), list[Call]()
         with self._lock:
-            known = set(self._started)
-            names = [self._start(stage, config, *call, label, len(calls) > 1) for call in calls.items()]
-        outcomes, states = [], Counter[str]()
-        for name in names:
-            outcome, state = self._finish(name)
-            outcomes.append(outcome)
-            states[state] += name not in known and state != "skipped"
-            if len(names) > 1 and states["computed"]:
-                bar.update(len(outcomes), len(names))
-        if states := +states:
-            bar.finish()
-            what = ", ".join(f"{count} {state}" for state, count in states.items()) if len(names) > 1 else min(states)
-            seconds = f" in {time.monotonic() - began:.1f} s" if states["computed"] else ""
-            log.info("%s: %s%s", bar.name if len(names) > 1 else names[0], what, seconds)
-        return outcomes
+            named = dict(self._named(stage, config, template, given, label) for template, given in calls.items())
+            for name, call in named.items():
+                if name not in self._started and isinstance(call, Failed):
+                    self._started[name] = call
+                    self.session.runs.add_task(self.session.run, TaskRecord(name=name, state="skipped"))
+                elif name not in self._started and isinstance(call, Call):
+                    new.append(call)
+            if new:
+                batch = Batch(task or new[0].name, new)
+                paths = {each.path for _, each in leaves([call.arguments for call in new]) if isinstance(each, Ref)}
+                upstream = {id(state): state for path, state in self._sources.items() if path in paths}
+                self._started |= dict.fromkeys((call.name for call in new), self._launch(batch, [*upstream.values()]))
+        finished = {name: self._finish(name) for name in named}
+        if states := Counter(finished[call.name][1] for call in new):
+            what = ", ".join(f"{count} {state}" for state, count in states.items()) if task else min(states)
+            log.info(
+                "%s: %s%s", batch.name, what, f" in {time.monotonic() - began:.1f} s" if states["computed"] else ""
+            )
+        return [outcome for outcome, _ in finished.values()]
 
     def each(self, branch: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Runs branches of the graph that do not depend on each other: folds, methods, sweep points."""
@@ -99,28 +103,21 @@ class Runner:
         advice = "press Retry in this run's menu" if deployment.id else f"ralfit rerun {self.session.run}"
         return RalfitError(f"{name} failed{more}: {cause}. To continue: {advice}")
 
-    def _name(self, template: str, label: str, call: Call | Failed) -> str:
-        plain, key = template.format(""), call.key.digest if isinstance(call, Call) else call
-        return plain if self._keys.setdefault(plain, key) == key else template.format(f"-{label}")
-
-    def _start(
-        self, stage: Stage, config: Config, template: str, given: Mapping[str, Any], label: str, many: bool
-    ) -> str:
+    def _named(
+        self, stage: Stage, config: Config, template: str, given: Mapping[str, Any], label: str
+    ) -> tuple[str, Call | Failed]:
         call = first_failure(given) or Call(stage, self.session, config, given)
-        name = self._name(template, label, call)
-        if name not in self._started and isinstance(call, Failed):
-            self._started[name] = call
-            self.session.runs.add_task(self.session.run, TaskRecord(name=name, state="skipped"))
-        elif name not in self._started and isinstance(call, Call):
-            paths = {each.path for _, each in leaves(given) if isinstance(each, Ref)}
-            call.name, upstream = name, [self._sources[path] for path in paths & self._sources.keys()]
-            self._started[name] = self._launch(call, upstream, many)
-        return name
+        key, name = call.key.digest if isinstance(call, Call) else call, template.format("")
+        if self._keys.setdefault(name, key) != key:
+            name = template.format(f"-{label}")
+        if isinstance(call, Call):
+            call.name = name
+        return name, call
 
-    def _launch(self, call: Call, upstream: list[State], many: bool) -> State | PrefectFuture:
-        """A task that runs alone stays on the flow's thread, since Ctrl-C and Cancel reach no other."""
-        task: Any = call.stage.task()
-        return task.submit(call, wait_for=upstream) if many else task(call, wait_for=upstream, return_state=True)
+    def _launch(self, batch: Batch, upstream: list[State]) -> State | PrefectFuture:
+        """On the flow's own thread, since Ctrl-C and Cancel reach no other."""
+        task: Any = batch.task()
+        return task(batch, wait_for=upstream, return_state=True)
 
     def _wait(self, future: PrefectFuture) -> State:
         future.wait()
@@ -131,13 +128,16 @@ class Runner:
             return started, "skipped"
         state = started if isinstance(started, State) else self._wait(started)
         result: Any = state.result(raise_on_failure=False)
-        if isinstance(result, Ref):
-            self._sources.setdefault(result.path, state)
-            for notice in result.manifest.notices:  # they still apply when the artifact is a stored one
+        results: Results = getattr(result, "results", Results()) if isinstance(result, BaseException) else result
+        if done := results.done.get(name):
+            if state.is_completed():
+                self._sources.setdefault(done.ref.path, state)
+            for notice in done.ref.manifest.notices:  # they still apply when the artifact is a stored one
                 self.session.tell(notice)
-            return result, "cached" if state.name == "Cached" else "computed"
+            return done.ref, "computed" if done.computed else "cached"
         if name not in self.errors:
-            self.errors[name], runs, run = result, self.session.runs, self.session.run
-            runs.add_task(run, TaskRecord(name=name, state="failed", error=explain(result)))
-            runs.append(run, "errors.log", f"{name}\n{''.join(traceback.format_exception(result))}")
+            error = self.errors[name] = results.errors.get(name, result)
+            runs, run = self.session.runs, self.session.run
+            runs.add_task(run, TaskRecord(name=name, state="failed", error=explain(error)))
+            runs.append(run, "errors.log", f"{name}\n{''.join(traceback.format_exception(error))}")
         return Failed(name), "failed"

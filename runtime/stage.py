@@ -1,20 +1,14 @@
-"""Makes a cached Prefect task of a function that writes one artifact. Its arguments are its cache key."""
+"""A stage is a function that writes one artifact. Its arguments are its cache key."""
 
 import json
-import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from prefect import Task
-from prefect.cache_policies import NO_CACHE
-from prefect.states import Completed
-
 from ralfit.config import Config, dotted
 from ralfit.config.resolver import PATHS
-from ralfit.errors import DownloadError, InputError
 from ralfit.progress import Watcher, watching
 from ralfit.runtime.session import Session, library_versions
 from ralfit.runtime.ui import ProgressBar
@@ -25,8 +19,6 @@ from ralfit.storage.store import Workspace
 
 if TYPE_CHECKING:
     from ralfit.model.language_model import LanguageModel
-
-RETRY_SECONDS = [1.0, 5.0, 20.0]
 
 
 @dataclass
@@ -55,19 +47,6 @@ class Stage(NamedTuple):
         options = {name: value for name, value in options.items() if name not in PATHS}  # they count by content
         return CacheKey(self.folder, self.version, options, inputs)
 
-    def task(self) -> Task:
-        return Task(
-            _run,
-            name=self.function.__name__,
-            description=self.function.__doc__,
-            task_run_name="{call.name}",
-            cache_policy=NO_CACHE,  # Prefect's own cache answers for a deleted or edited file
-            persist_result=False,
-            retries=len(RETRY_SECONDS),
-            retry_delay_seconds=RETRY_SECONDS,
-            retry_condition_fn=lambda task, run, state: isinstance(state.data, DownloadError),
-        )
-
 
 def stage(folder: str, version: int, *reads: str, needs_device: bool = False) -> Callable[[Callable[..., None]], Stage]:
     return lambda function: Stage(function, folder, version, reads, needs_device)
@@ -82,15 +61,20 @@ def leaves(value: object, name: str = "") -> Iterator[tuple[str, object]]:
         yield name, value
 
 
+class Done(NamedTuple):
+    ref: Ref
+    computed: bool
+
+
 class Call(Watcher):
-    """One run of a stage, and the first argument of its function. No dataclass, or Prefect would walk and copy it."""
+    """One run of a stage, and the first argument of its function."""
 
     space: Workspace
 
     def __init__(self, stage: Stage, session: Session, config: Config, arguments: Mapping[str, object]) -> None:
         self.stage, self.session, self.config, self.arguments = stage, session, config, arguments
         self.name, self.key = "", stage.key(config, arguments)
-        self._bar: ProgressBar | None = None
+        self.bar: ProgressBar | None = None
 
     @property
     def out(self) -> Path:
@@ -108,37 +92,30 @@ class Call(Watcher):
         self.session.runs.pin(self.session.run, self.key)
         return None if self.session.again(self.name) else self.session.store.find(self.key)
 
+    def run(self) -> Done:
+        session, started = self.session, time.monotonic()
+        ref, computed = self.stored(), False
+        if ref is None:
+            if self.stage.needs_device:
+                session.take_device()  # before the artifact's lock, or two runs could wait for each other
+            ref, computed = session.store.produce(self.key, self.build, session.again(self.name))
+        seconds, path = time.monotonic() - started, session.store.relative(ref.path)
+        record = TaskRecord(name=self.name, state="computed" if computed else "cached", seconds=seconds, path=path)
+        session.runs.add_task(session.run, record)
+        return Done(ref, computed)
+
     def build(self, space: Workspace) -> None:
-        # Probes have one bar between them.
-        self.space, self._bar = space, None if self.stage.folder == "probe" else ProgressBar(self.session.ui, self.name)
+        self.space = space
         space.environment |= library_versions()
         with watching(self):
             self.stage.function(self, **self.arguments)
-        if self._bar:
-            self._bar.finish()
 
     def progress(self, done: int, total: int) -> None:
         self.session.check_stop()
-        if self._bar:
-            self._bar.update(done, total)
+        if self.bar:
+            self.bar.update(done, total)
 
     def notice(self, message: str) -> None:
         if message not in self.space.notices:
             self.space.notices.append(message)
         self.session.tell(message)
-
-
-def _run(call: Call) -> Any:
-    session, started = call.session, time.monotonic()
-    session.check_stop()
-    if not session.runs.folder(session.run).is_dir():
-        raise InputError(f"{socket.gethostname()} does not share the store in {session.store.root}")
-    ref, computed = call.stored(), False
-    if ref is None:
-        if call.stage.needs_device:
-            session.take_device()  # before the artifact's lock, or two runs could wait for each other
-        ref, computed = session.store.produce(call.key, call.build, session.again(call.name))
-    seconds, path = time.monotonic() - started, session.store.relative(ref.path)
-    record = TaskRecord(name=call.name, state="computed" if computed else "cached", seconds=seconds, path=path)
-    session.runs.add_task(session.run, record)
-    return ref if computed else Completed(name="Cached", data=ref)

@@ -32,7 +32,7 @@ def test_a_second_run_needs_no_server_imports_no_torch_and_appears_in_the_ui_lat
         until(
             lambda: (
                 [task["state_name"] for task in service.of_run("task_runs", run["id"])].count("Cached")
-                == len(result["tasks"])
+                == len(result["tasks"]) - 3  # the four probes share one
             )
         )
 

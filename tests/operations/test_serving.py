@@ -35,12 +35,13 @@ def page(service, browser):
 def test_a_run_has_true_edges_progress_and_summaries(service, deployed, first_run):
     def finished_tasks():
         tasks = [task for task in service.of_run("task_runs", deployed) if task["state_type"] == "COMPLETED"]
-        return len(tasks) == len(first_run[1]["tasks"]) and tasks
+        # The four probes share one.
+        return len(tasks) == len(first_run[1]["tasks"]) - 3 and tasks
 
     tasks = until(finished_tasks)
     names = {task["id"]: task["name"] for task in tasks}
     parents = {t["name"]: {names[each["id"]] for edges in t["task_inputs"].values() for each in edges} for t in tasks}
-    assert parents["probe-ffn-0-fold0"] == {"extract-fold0", "extract-modules"}
+    assert parents["probe-fold0"] == {"extract-fold0", "extract-modules"}
     assert parents["allocate-fold0"] == {"extract-modules"} | {name for name in parents if name.startswith("probe")}
     assert parents["evaluate-tuned-answers-fold0"] == {"dataset", "train-fold0", "extract-modules"}
     artifacts = service.of_run("artifacts", deployed)

@@ -41,7 +41,9 @@ class Expected(NamedTuple):
     def check(self, answers, prompt_tokens):
         assert prompt_tokens == self.prompt_tokens
         answers = [answer.strip() for answer in answers]
-        print("RESULT",sum(map(str.__eq__, answers, self.tuned)),sum(map(str.__ne__, answers, self.base)),answers[:5])
+        print(
+            "RESULT", sum(map(str.__eq__, answers, self.tuned)), sum(map(str.__ne__, answers, self.base)), answers[:5]
+        )
         assert sum(map(str.__eq__, answers, self.tuned)) >= 18, list(zip(answers, self.tuned, strict=True))
         assert sum(map(str.__ne__, answers, self.base)) >= 18, list(zip(answers, self.base, strict=True))
 
@@ -61,7 +63,9 @@ def expected(tmp_path_factory):
         return [answer.strip() for answer in tokenizer.batch_decode(tokens, skip_special_tokens=True)]
 
     lengths = inputs["attention_mask"].sum(1).tolist()
-    return Expected(folder, commands, lengths, answers(model), answers(PeftModel.from_pretrained(model, trained.adapter)))
+    return Expected(
+        folder, commands, lengths, answers(model), answers(PeftModel.from_pretrained(model, trained.adapter))
+    )
 
 
 @needs("llama-server")
@@ -78,4 +82,6 @@ def test_ollama_writes_what_peft_does(expected):
     requests = [("/api/chat", settings | {"messages": chat}) for chat in CHATS]
     commands = "\n".join([expected.command("cp"), expected.command("ollama create")])
     _, replies = serve("ollama serve", commands, requests, expected.folder)
-    expected.check([reply["message"]["content"] for reply in replies], [reply["prompt_eval_count"] for reply in replies])
+    expected.check(
+        [reply["message"]["content"] for reply in replies], [reply["prompt_eval_count"] for reply in replies]
+    )
