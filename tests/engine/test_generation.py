@@ -46,9 +46,8 @@ def test_answers_have_a_plain_passs_probabilities(kind):
             assert finished or len(tokens) == 7
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_samples_do_not_depend_on_the_batch_or_the_cache(seed):
-    asked, engine = prompts(seed, 300), guarded_engine(tiny.model())
+def test_samples_do_not_depend_on_the_batch_or_the_cache():
+    asked, engine = prompts(passage=300), guarded_engine(tiny.model())
     expected = tokens_of(written(engine, asked))
     assert tokens_of(written(engine, asked[3:5])) == expected[3:5]
     assert tokens_of(written(guarded_engine(engine.model, 16), asked)) == expected

@@ -34,6 +34,7 @@ def described(folder, kind, settings, **options):
 def gpus(monkeypatch):
     def have(*gibibytes):
         monkeypatch.setattr(planning, "pick_device", lambda _: "cuda")
+        monkeypatch.setattr(memory, "release_memory", lambda: None)
         monkeypatch.setattr(memory, "free_bytes", lambda _: [size * GIB for size in gibibytes])
 
     return have
