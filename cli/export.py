@@ -74,16 +74,14 @@ def _adapter(run: "Finished") -> Path:
 
 
 def _facts(run: "Finished") -> "Facts":
-    result, card = run.record.result, run.dataset.json("card.json")
+    from ralfit.shipping.card import measured
+
+    card = run.dataset.json("card.json")
     return {
         "run": run.record.id,
         "model_identity": run.model_identity,
         "data": {"name": Path(run.config.data.source).name, "questions": card["questions"], "digest": card["digest"]},
         "refit": len(run.policies) > 1,
         "folds": len(run.policies),
-        "questions": result["questions"],
-        "metrics": result["metrics"],
-        "intervals": result["intervals"],
-        "verdict": result["verdict"],
-        "notices": result.get("notices", []),
+        **measured(run.record.result),
     }

@@ -36,6 +36,7 @@ if TYPE_CHECKING:  # these take seconds to import, and bad input should be refus
     from ralfit.evaluation.scores import Scores
     from ralfit.model.language_model import LanguageModel
     from ralfit.model.preparation import Split
+    from ralfit.shipping.card import Exported
 
     Data: TypeAlias = (
         str | Path | DataFrame | Iterable[Mapping[str, Any]]
@@ -173,6 +174,29 @@ class Tuner:
         with applied(self.lm, Path(adapter) if adapter else None) as lm:
             examples = [lm.encoder.render(each, style or written_style(lm)) for each in asked]
             return lm.generate(examples, self.config.eval.generate_tokens)
+
+    def export(
+        self,
+        adapter: str | Path,
+        out: str | Path,
+        format: str = "portable",
+        summary: Summary | None = None,
+        questions: Sequence[Question] = (),
+        overwrite: bool = False,
+    ) -> Exported:
+        """`summary`, from `compare`, goes on the card. The card's prompt takes its form from `questions`."""
+        from ralfit.shipping.card import measured
+        from ralfit.shipping.export import export
+
+        folder, config = Path(adapter).expanduser(), self.config
+        check_adapter(folder, config.model)
+        if not (folder / "adapter_config.json").is_file():
+            raise InputError(f"{folder} is not a LoRA adapter; give the path that `train` returned")
+        vars(self).pop("lm", None)  # the export loads the model in a precision of its own
+        gc.collect()
+        usual = as_served(Question("", "", "", (), (), context="{context}" if config.data.layout else ""), config.data)
+        facts = measured(summary) if summary else {}
+        return export(config, folder, format, Path(out).expanduser(), facts, questions or [usual], overwrite=overwrite)
 
     def _read(self, data: Data | None) -> Corpus:
         with TemporaryDirectory() as folder:

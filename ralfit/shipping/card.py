@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ralfit.config import Config, dotted
 from ralfit.evaluation.catalog import in_order, metric
-from ralfit.evaluation.results import Interval, Metrics, Verdict
+from ralfit.evaluation.results import Interval, Metrics, Summary, Verdict
 from ralfit.shipping.privacy import public_name, without_folders
 
 
@@ -18,8 +18,8 @@ class Data(TypedDict):
     digest: str
 
 
-class Facts(TypedDict):
-    """Of the run that trained the adapter."""
+class Facts(TypedDict, total=False):
+    """What is known of the run that trained the adapter, and of what was measured."""
 
     run: str
     model_identity: str
@@ -48,10 +48,20 @@ class Exported(Facts):
     files: list[str]
 
 
+def measured(summary: Summary) -> Facts:
+    return Facts(
+        questions=summary["questions"],
+        metrics=summary["metrics"],
+        intervals=summary["intervals"],
+        verdict=summary["verdict"],
+        notices=summary.get("notices", []),
+    )
+
+
 def model_card(config: Config, summary: Exported, style: str) -> str:
     templates = Environment(loader=PackageLoader("ralfit.shipping", "."), trim_blocks=True, undefined=StrictUndefined)
     templates.filters |= {"text": _as_text, "quoted": json.dumps, "code": _as_code}
-    base, tuned = summary["metrics"]["base"], summary["metrics"]["tuned"]
+    base, tuned = (summary.get("metrics", {}).get(side, {}) for side in ("base", "tuned"))
     rows = [
         (each.label, each.value(base[name]), each.value(tuned[name]), each.interval(interval["change"], True))
         for name in in_order(tuned)

@@ -22,7 +22,7 @@ from ralfit.model.source import local_folder, model_folder
 from ralfit.shipping.card import Check, Exported, Facts, model_card
 from ralfit.shipping.destination import MARKER, check_destination, files_in, staged
 from ralfit.shipping.formats import FORMATS, Source, check_format
-from ralfit.shipping.gguf_adapter import suits_ollama
+from ralfit.shipping.gguf_adapter import family_of
 from ralfit.shipping.privacy import public_name, without_folders
 from ralfit.shipping.prompt import modelfile, placeholder_question
 from ralfit.shipping.serving import Served, commands
@@ -58,7 +58,7 @@ def export(
         rank = FORMATS[format].write(source, folder)
         with FORMATS[format].reloaded(source, folder) as model:
             check = _compare(_logits(model, encoder.tokenizer), trained, base, source.config.dtype)
-        if format == "gguf" and suits_ollama(source.architecture):
+        if format == "gguf" and family_of(source.architecture).ollama:
             (folder / "Modelfile").write_text(modelfile(encoder, style, example.system), encoding="utf-8")
         checkpoint = model_folder(config.model)
         _record_training(adapter, checkpoint, format, folder)

@@ -10,7 +10,6 @@ from gguf import MODEL_ARCH, MODEL_ARCH_NAMES, GGUFReader, GGUFType, GGUFWriter,
 from torch import Tensor
 
 from ralfit.errors import InputError
-from ralfit.shipping.adapter_files import is_wrapper
 from ralfit.shipping.factors import Factors, rank_of
 
 FILE = "adapter.gguf"
@@ -22,18 +21,18 @@ class Family(NamedTuple):
     ollama: bool = False  # Ollama both imports its safetensors and runs it on the engine that takes adapters
 
 
-# By the text model's type. Each is a family whose linear layers llama.cpp's converter otherwise leaves as they are.
+# By model type. Each is a family whose linear layers llama.cpp's converter otherwise leaves as they are.
 FAMILIES = {
     "llama": Family(MODEL_ARCH.LLAMA, interleaved=True, ollama=True),
     "mistral": Family(MODEL_ARCH.LLAMA, interleaved=True, ollama=True),
     "mixtral": Family(MODEL_ARCH.LLAMA, interleaved=True, ollama=True),
-    "ministral3": Family(MODEL_ARCH.MISTRAL3, interleaved=True),
     "granite": Family(MODEL_ARCH.GRANITE, interleaved=True),
     "smollm3": Family(MODEL_ARCH.SMOLLM3, interleaved=True),
     "qwen2": Family(MODEL_ARCH.QWEN2, ollama=True),
     "qwen3": Family(MODEL_ARCH.QWEN3),
     "qwen3_moe": Family(MODEL_ARCH.QWEN3MOE),
     "gemma2": Family(MODEL_ARCH.GEMMA2, ollama=True),
+    "gemma3": Family(MODEL_ARCH.GEMMA3),
     "gemma3_text": Family(MODEL_ARCH.GEMMA3),
     "phi3": Family(MODEL_ARCH.PHI3, ollama=True),
     "olmo2": Family(MODEL_ARCH.OLMO2),
@@ -43,14 +42,10 @@ _INSTEAD = "export with --format merged, and convert that folder with llama.cpp'
 
 
 def family_of(architecture: Any) -> Family:
-    kind = architecture.get_text_config().model_type
+    kind = architecture.model_type
     if kind not in FAMILIES:
         raise InputError(f"ralfit writes no GGUF adapter for a {kind} model; {_INSTEAD}")
     return FAMILIES[kind]
-
-
-def suits_ollama(architecture: Any) -> bool:
-    return family_of(architecture).ollama and not is_wrapper(architecture)
 
 
 def write_gguf_adapter(factors: Mapping[str, Factors], architecture: Any, out: Path) -> None:

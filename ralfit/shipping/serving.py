@@ -7,7 +7,7 @@ from shlex import quote
 from typing import Any, NamedTuple
 
 from ralfit.shipping.adapter_files import is_wrapper
-from ralfit.shipping.gguf_adapter import FILE, suits_ollama
+from ralfit.shipping.gguf_adapter import FILE, family_of
 
 
 class Served(NamedTuple):
@@ -37,7 +37,7 @@ def _llama_cpp(served: Served) -> str:
         lines = [f"hf download {quote(served.base)} --revision {served.commit} --local-dir {base}"]
     else:
         lines = [f"cp -RL {quote(served.base + '/.')} {base}"]
-    if suits_ollama(served.architecture):
+    if family_of(served.architecture).ollama:
         name = re.sub(r"[^a-z0-9]+", "-", served.folder.name.lower()).strip("-") or "tuned"
         lines += ["# With Ollama:", f"ollama create {name} -f {modelfile}", f"ollama run {name}"]
     else:

@@ -14,7 +14,7 @@ from ralfit.model.loading import load_model
 from ralfit.shipping.destination import files_in
 from shipping.exports import Trained
 
-NO_GGUF = {"qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "lfm2"}
+NO_GGUF = {"qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "mistral3", "lfm2"}
 OLLAMA = {"llama", "qwen2", "gemma2", "mistral", "mixtral", "phi3"}
 
 

@@ -10,6 +10,7 @@ import tiny
 import transformers
 from peft import PeftModel
 
+from ralfit.api import Tuner
 from ralfit.errors import InputError
 from ralfit.shipping.destination import files_in
 from ralfit.shipping.formats import FORMATS
@@ -107,6 +108,15 @@ def test_the_card_shows_the_users_system_prompt_and_layout(trained, tmp_path):
     trained.export("portable", tmp_path / "out", **fields)
     card = (tmp_path / "out/README.md").read_text()
     assert "````\n<turn>system\nNever write ``` here.<end>\n<turn>user\n{question} See: {context}<end>" in card
+
+
+def test_a_tuner_exports_with_or_without_a_comparison(trained, tiny_model, tmp_path):
+    tuner = Tuner(tiny_model, options={"data.system": "Be brief.", "eval.ordinary_limit": 0, "eval.generate_tokens": 2})
+    assert "Be brief." in tuner.export(trained.adapter, tmp_path / "out")["prompt"]
+    assert "Nothing was measured for" in (tmp_path / "out/README.md").read_text()
+    summary = tuner.compare(tiny.questions(4), trained.adapter)
+    tuner.export(trained.adapter, tmp_path / "out", "gguf", summary, overwrite=True)
+    assert f"**Verdict: {summary['verdict']['grade']}.**" in (tmp_path / "out/README.md").read_text()
 
 
 def test_a_model_without_a_chat_template_gets_a_plain_prompt(tmp_path):

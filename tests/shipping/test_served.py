@@ -6,21 +6,23 @@ from typing import NamedTuple
 
 import pytest
 import tiny
+import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ralfit.config import ModelConfig
+from ralfit.edits.lora import loaded, save_adapter
 from ralfit.model.source import model_folder
 from shipping.base_gguf import write_base
 from shipping.exports import Trained
 from shipping.servers import missing, serve
 
-TOKENS = 8
+TOKENS, STEPS = 5, 4
 PLAIN = (files("ralfit.data") / "sets/plain.jsonl").read_text(encoding="utf-8").splitlines()
 QUESTIONS = [json.loads(line)["question"] for line in PLAIN[:20]]
 CHATS = [[{"role": "user", "content": question}] for question in QUESTIONS]
 CHATS[0] = [{"role": "system", "content": "Be brief."}, *CHATS[0]]
-CHATS[1] = [*CHATS[2], {"role": "assistant", "content": "I don't know."}, *CHATS[1]]
+CHATS[1] = [*CHATS[2], {"role": "assistant", "content": "Mozart"}, *CHATS[1]]
 
 
 def needs(program):
@@ -41,18 +43,32 @@ class Expected(NamedTuple):
     def check(self, answers, prompt_tokens):
         assert prompt_tokens == self.prompt_tokens
         answers = [answer.strip() for answer in answers]
-        print("RESULT",sum(map(str.__eq__, answers, self.tuned)),sum(map(str.__ne__, answers, self.base)),answers[:5])
         assert sum(map(str.__eq__, answers, self.tuned)) >= 18, list(zip(answers, self.tuned, strict=True))
         assert sum(map(str.__ne__, answers, self.base)) >= 18, list(zip(answers, self.base, strict=True))
+
+
+def teach_an_opening(model, tokenizer, adapter):
+    """A random adapter strong enough to change every answer would leave each token a near tie."""
+    chats = [[*chat, {"role": "assistant", "content": "Well"}] for chat in CHATS[-2:]]
+    inputs = tokenizer.apply_chat_template(chats, continue_final_message=True, padding=True, return_tensors="pt")
+    with loaded(model, adapter, trainable=True) as tuned:
+        optimizer = torch.optim.Adam([each for each in tuned.parameters() if each.requires_grad], lr=3e-3)
+        for _ in range(STEPS):
+            logits = tuned(**inputs, logits_to_keep=2).logits[:, 0]
+            torch.nn.functional.cross_entropy(logits, inputs["input_ids"][:, -1]).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        save_adapter(tuned, adapter)
 
 
 @pytest.fixture(scope="module")
 def expected(tmp_path_factory):
     folder, checkpoint = tmp_path_factory.mktemp("served"), model_folder(ModelConfig(name=tiny.SMOL))
-    trained = Trained(checkpoint, folder / "adapter", spread=1.1, layers=(3, 14, 25))
-    commands = trained.export("gguf", folder / "tuned")["serve"].splitlines()
     tokenizer = AutoTokenizer.from_pretrained(checkpoint, padding_side="left")
     model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype="float32")
+    trained = Trained(checkpoint, folder / "adapter", spread=0.6, layers=(14, 19, 25))
+    teach_an_opening(model, tokenizer, trained.adapter)
+    commands = trained.export("gguf", folder / "tuned")["serve"].splitlines()
     write_base(model, tokenizer, folder / "tuned/base.gguf")
     inputs = tokenizer.apply_chat_template(CHATS, add_generation_prompt=True, padding=True, return_tensors="pt")
 
@@ -61,7 +77,9 @@ def expected(tmp_path_factory):
         return [answer.strip() for answer in tokenizer.batch_decode(tokens, skip_special_tokens=True)]
 
     lengths = inputs["attention_mask"].sum(1).tolist()
-    return Expected(folder, commands, lengths, answers(model), answers(PeftModel.from_pretrained(model, trained.adapter)))
+    return Expected(
+        folder, commands, lengths, answers(model), answers(PeftModel.from_pretrained(model, trained.adapter))
+    )
 
 
 @needs("llama-server")
@@ -78,4 +96,6 @@ def test_ollama_writes_what_peft_does(expected):
     requests = [("/api/chat", settings | {"messages": chat}) for chat in CHATS]
     commands = "\n".join([expected.command("cp"), expected.command("ollama create")])
     _, replies = serve("ollama serve", commands, requests, expected.folder)
-    expected.check([reply["message"]["content"] for reply in replies], [reply["prompt_eval_count"] for reply in replies])
+    expected.check(
+        [reply["message"]["content"] for reply in replies], [reply["prompt_eval_count"] for reply in replies]
+    )
