@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import zlib
 from pathlib import Path
 from statistics import mean
 
@@ -23,6 +24,7 @@ def read(name):
 @pytest.mark.parametrize(("name", "least"), [("triviaqa", 0.95), ("nq", 0.90)])
 def test_it_agrees_with_people(name, least):
     rows = [json.loads(line) for line in read(f"graded/evouna_{name}.jsonl.gz").split("\n") if line]
+    rows = [row for row in rows if zlib.crc32(row["question"].encode()) % 2]  # the half that no rule was tuned on
     questions = [Question("", "", row["question"], tuple(row["answers"]), ()) for row in rows]
     right = [grade(question, row["response"]) == "right" for question, row in zip(questions, rows, strict=True)]
     assert mean(found == row["human_verdict"] for found, row in zip(right, rows, strict=True)) >= least
