@@ -28,8 +28,14 @@ class AllocateConfig(Section):
 
 
 class TrainConfig(Section):
+    own_answers: bool = True
+    """Learn from the model's own graded answers to answer rightly or decline. Off: only from listed false answers."""
+    wrong_price: float | None = Field(default=None, ge=0, le=1000)
+    """How many right answers it is worth to avoid a wrong one. Empty: the fewest wrong ones that lose no right ones."""
+    sft_epochs: int = Field(default=1, ge=1, le=1000)
+    """Passes of the supervised warm-up on right answers and declines."""
     prompt: Literal["qa", "primer", "lofit", "chat"] = "primer"
-    """How questions are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the model's chat template."""
+    """How listed answers are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the model's chat template."""
     pairs: Literal["first", "all"] = "all"
     """The best answer against the first false one, or every true answer against every false one."""
     balance_negation: float = Field(default=0.5, ge=0, le=1)
@@ -59,7 +65,7 @@ class TrainConfig(Section):
     learning_rate: float = Field(default=2e-3, gt=0, le=1)
     """AdamW's peak learning rate."""
     epochs: int = Field(default=3, ge=1, le=1000)
-    """Passes over the training questions."""
+    """Passes over the questions that list false answers."""
     batch_size: int = Field(default=8, ge=1, le=4096)
     """Questions in each step."""
     warmup: float = Field(default=0.05, ge=0, lt=1)

@@ -67,7 +67,7 @@ def free_text(
     if style == "chat":
         assert template is not None
         system = [("system", question.system)] if question.system else []
-        return template([*system, *question.history, ("user", user_turn(question))], answers)
+        return template([*system, *question.history, ("user", user_turn(question, question.layout))], answers)
     blocks = [question.system, INSTRUCTION * (style == "instructed")]
     if style in ("primer", "instructed"):
         blocks += [f"Q: {asked}\nA: {answer}" for asked, answer in PRIMER]

@@ -45,15 +45,17 @@ class Engine:
 
     def predict(self, trees: Sequence[Tree]) -> Predictions:
         """The final state before each answer token, with gradients where they are enabled."""
-        spans = [
-            Span(tree.prefix + branch[:-1], len(tree.prefix), len(tree.prefix) - 1)
-            for tree in trees
-            for branch in tree.branches
-        ]
+        spans = _before_tokens(trees)
         states, nodes = self._collect(spans, {"final": None}, self._passes(spans))
         targets = [token for tree in trees for branch in tree.branches for token in branch]
         lengths = [len(branch) for tree in trees for branch in tree.branches]
         return Predictions(self.head, states["final"], nodes, np.array(targets), np.array(lengths))
+
+    def before_tokens(self, trees: Sequence[Tree], tap: Tap) -> Tensor:
+        """[tokens, size]: the tap's float32 values at the places from which each answer token is predicted."""
+        spans = _before_tokens(trees)
+        states, nodes = self._collect(spans, {tap: (self.modules[tap.module], tap.side)}, self._passes(spans))
+        return states[tap][nodes].cpu().float()
 
     def score(self, trees: Sequence[Tree]) -> list[np.ndarray]:
         """Per tree, the summed log-probability of each branch."""
@@ -181,6 +183,14 @@ class Engine:
                 if site is None:
                     parts[name].append(_pick(final, picked))
         return {name: torch.cat(values) for name, values in parts.items()}, np.concatenate(places)
+
+
+def _before_tokens(trees: Sequence[Tree]) -> list[Span]:
+    return [
+        Span(tree.prefix + branch[:-1], len(tree.prefix), len(tree.prefix) - 1)
+        for tree in trees
+        for branch in tree.branches
+    ]
 
 
 def _pick(values: Tensor, picked: Tensor) -> Tensor:

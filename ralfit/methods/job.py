@@ -9,6 +9,7 @@ from pathlib import Path
 from peft import PeftModel
 
 from ralfit.config import Config, resolve
+from ralfit.data.own_answer import OwnAnswer, with_false_answers
 from ralfit.data.question import Question
 from ralfit.edits import lora
 from ralfit.edits.lora import TRAINED_ON, save_adapter
@@ -34,6 +35,9 @@ class Job:
     earlier: Sequence[Path] = ()  # the output folders of the method's earlier steps
     checkpoint: Path | None = None
     logs: Path = Path("runs")  # for trackers that write files
+    anchors: Sequence[Question] = ()  # ordinary questions, on which the model should stay as it is
+    own: Sequence[OwnAnswer] = ()  # the base model's answers to the training and validation questions
+    doubts: Mapping[str, float] = field(default_factory=dict)  # by question, how often to decline it
 
     def with_training(self, **changes: object) -> "Job":
         """With settings that the method brings along, in place of the recipe's."""
@@ -51,9 +55,10 @@ class Job:
 
     def selector(self) -> Selector | None:
         """Call it before the model is edited: it measures the baseline."""
-        if self.config.train.select == "last":
+        listed = with_false_answers(self.validation)
+        if self.config.train.select == "last" or not listed:
             return None
-        return Selector(self.lm, self.validation, self.ordinary, self.config)
+        return Selector(self.lm, listed, self.ordinary, self.config)
 
     def fit(self, trained: Trainable, selector: Selector | None, imitate: bool = False) -> History:
         """Train on the recipe's training set, as every fine-tuning method does."""

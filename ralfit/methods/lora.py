@@ -1,7 +1,13 @@
 """LoRA with the ranks that the job brings: RaLFiT, its shuffled control, LoRA-DPO and LoRA-SFT."""
 
+from ralfit.data.own_answer import teaches_declining
+from ralfit.methods import written
 from ralfit.methods.job import Job
+from ralfit.training.replies import served_anchors
+from ralfit.training.sampling import written_style
 from ralfit.training.trainer import Trainable, trainable
+
+ANCHOR_TOKENS, ANCHOR_WEIGHT = 20, 4
 
 
 def dpo(job: Job) -> None:
@@ -13,14 +19,33 @@ def sft(job: Job) -> None:
 
 
 def _train(job: Job, imitate: bool) -> None:
-    model, options = job.lm.engine.model, job.config.train
-    stock = options.backend == "trl" and not imitate
-    selector = None if stock else job.selector()
-    with job.new_lora() as adapter:
-        if stock:
-            from ralfit.training.trl_backend import train_with_trl
+    options = job.config.train
+    if options.backend == "trl" and not imitate:
+        from ralfit.training.trl_backend import train_with_trl
 
+        with job.new_lora() as adapter:
             job.save_history(train_with_trl(adapter, job.lm.encoder, job.train, job.config))
-        else:
-            job.fit(Trainable(trainable(model)), selector, imitate)
+            job.save_lora(adapter)
+    elif options.own_answers and teaches_declining(job.train):
+        written.tune(job, imitate)
+    else:
+        _train_on_listed_answers(job, imitate)
+
+
+def _train_on_listed_answers(job: Job, imitate: bool) -> None:
+    assert job.training_set is not None
+    options, selector = job.config.train, job.selector()
+    terms = job.training_set.terms(options, imitate)
+    if options.own_answers and job.anchors and options.prompt != written_style(job.lm):
+        # What is learnt under one prompt leaks into the chat as a manner of speaking, at the cost of right answers.
+        # Every second question brings an anchor for the chat, and a quarter of those are training questions.
+        asked = [
+            job.anchors[number % len(job.anchors)] if number % 4 else question
+            for number, question in enumerate(job.train[::2])
+        ]
+        anchors = served_anchors(job.lm, asked, ANCHOR_TOKENS, ANCHOR_WEIGHT * options.anchor)
+        for own, question in zip(terms[::2], asked, strict=False):
+            own.append(anchors[question])
+    with job.new_lora() as adapter:
+        job.fit_on(Trainable(trainable(job.lm.engine.model)), terms, job.training_set.anchor_terms(options), selector)
         job.save_lora(adapter)

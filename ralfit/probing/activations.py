@@ -2,28 +2,63 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ralfit.config import Config
+from ralfit.data.identity import shuffled
+from ralfit.data.own_answer import OwnAnswer, is_recall, with_false_answers
+from ralfit.engine.packing import Tree
 from ralfit.data.question import Question
 from ralfit.engine.core import Tap
 from ralfit.model.discovery import survey
 from ralfit.model.language_model import LanguageModel
 
+ROWS = pa.schema({"question": pa.string(), "group": pa.string()} | dict.fromkeys(("label", "probed", "recall"), pa.bool_()))
 
-def extract(lm: LanguageModel, questions: Sequence[Question], config: Config, path: Path) -> None:
-    """One row per answer. Each question gives as many true answers as false ones, so chance is 0.5."""
-    trees, labels = lm.encoder.labelled(questions, config.train.probe_prompt, config.probe.answers)
-    sites = survey(lm.engine.model).sites
-    asked = [question for question, tree in zip(questions, trees, strict=True) for _ in tree.branches]
-    rows = pa.table({"question": [q.id for q in asked], "group": [q.group for q in asked], "label": labels})
+
+class _Row(NamedTuple):
+    question: str
+    group: str
+    label: bool
+    probed: bool = True  # among these rows there are as many true answers as false ones, so chance is 0.5
+    recall: bool = False  # the model's own answer to a closed-book question
+
+
+def extract(
+    lm: LanguageModel, questions: Sequence[Question], config: Config, path: Path, own: Sequence[OwnAnswer] = ()
+) -> None:
+    """One row per answer: those that the data lists, and the model's own."""
+    listed, written = _listed(lm, with_false_answers(questions), config), _own(lm, questions, own, config.seed)
+    trees, sites = listed[0] + written[0], survey(lm.engine.model).sites
+    rows = pa.Table.from_pylist([row._asdict() for row in listed[1] + written[1]], ROWS)
     taps = {site.name: Tap(site.output) for site in sites}
     windows = lm.engine.activations(trees, list(taps.values()))
     sizes = {site.name: site.shapes[site.output][1] for site in sites}
     write_activations(path, rows, sizes, ([window[tap].numpy() for tap in taps.values()] for window in windows))
+
+
+def _listed(lm: LanguageModel, questions: Sequence[Question], config: Config) -> tuple[list[Tree], list[_Row]]:
+    trees, labels = lm.encoder.labelled(questions, config.train.probe_prompt, config.probe.answers)
+    asked = [question for question, tree in zip(questions, trees, strict=True) for _ in tree.branches]
+    return trees, [_Row(each.id, each.group, label) for each, label in zip(asked, labels, strict=True)]
+
+
+def _own(
+    lm: LanguageModel, questions: Sequence[Question], own: Sequence[OwnAnswer], seed: int
+) -> tuple[list[Tree], list[_Row]]:
+    """These are read at the token that ends the turn, since their last word can be any, or be cut off."""
+    answers = {answer.question: answer for answer in own}
+    asked = [question for question in shuffled(questions, seed, "probe") if question.id in answers]
+    right, wrong = ([each.id for each in asked if answers[each.id].grade == grade] for grade in ("right", "wrong"))
+    probed = {*right[: len(wrong)], *wrong[: len(right)]}
+    asked = sorted((each for each in asked if each.id in probed or is_recall(each)), key=lambda each: each.context)
+    examples = [lm.encoder.render(each, answers[each.id].style, [answers[each.id].response]) for each in asked]
+    rows = [_Row(q.id, q.group, answers[q.id].grade == "right", q.id in probed, is_recall(q)) for q in asked]
+    return lm.encoder.trees(examples, terminated=True), rows
 
 
 def write_activations(
@@ -39,8 +74,10 @@ def write_activations(
             done += len(window[0])
 
 
-def read_activations(path: Path, modules: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """[modules, rows, size] features, then each row's label and group."""
-    table = pq.ParquetFile(path).read(["label", "group", *modules])
-    features = [table[name].combine_chunks().flatten().to_numpy().reshape(len(table), -1) for name in modules]
+def read_activations(path: Path, modules: Sequence[str], where: str = "probed") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[modules, rows, size] features, then each row's label and group, for the rows that column `where` marks."""
+    table = pq.ParquetFile(path).read(["label", "group", where, *modules])
+    table = table.filter(table[where])
+    columns = (table[name].combine_chunks() for name in modules)
+    features = [column.flatten().to_numpy().reshape(-1, column.type.list_size) for column in columns]
     return np.stack(features), table["label"].to_numpy(), table["group"].to_numpy().astype(str)

@@ -24,7 +24,7 @@ def probe_next(path: Path, modules: Sequence[str], config: Config) -> dict[str, 
     On a GPU that is all that fit, and on a CPU as many as stay near its cores' caches.
     """
     device, (features, *_) = pick_device(config.runtime), read_activations(path, modules[:1])
-    size = max(1, 2**32 // features.nbytes)
+    size = max(1, 2**32 // max(1, features.nbytes))
     batch = modules[: size if device == "cuda" else min(size, 6 * torch.get_num_threads())]
     bfloat16 = pick_dtype(config.model, device) == torch.bfloat16
     try:
@@ -51,6 +51,8 @@ def probe(
     trials = {"accuracy": (labels, seed)}
     if config.controls:
         trials |= {"resplit": (labels, seed + 1), "shuffled": (np.random.default_rng(seed).permutation(labels), seed)}
+    if len(np.unique(labels[~held_out(groups, seed)])) < 2:  # the model was nearly always right, or nearly never
+        return [dict.fromkeys(trials, 0.5) for _ in features]
     threads = torch.get_num_threads() if device == "cpu" and config.kind.startswith("mlp") else 1
     parts = np.array_split(features, min(threads, len(features)))
     with _one_core_each(threads) as pool:

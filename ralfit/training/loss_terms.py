@@ -13,6 +13,8 @@ from ralfit.engine.packing import Tree
 from ralfit.training import losses
 
 TOP_TOKENS = 32  # of the base model's distribution that an anchor keeps
+REPLY_BETA = 0.5
+SHORT_REPLY = 8  # tokens; a longer reply weighs no more than one of this length
 
 
 class LossTerm(Protocol):
@@ -53,6 +55,25 @@ class Imitation:
 
     def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
         return -sums[0] / len(self.trees[0].branches[0])
+
+
+@dataclass
+class Reply:
+    """The likelihood of the first branch or, with probability `doubt`, of the decline in the second; and DPO."""
+
+    trees: tuple[Tree]
+    doubt: float
+    pairs: Sequence[tuple[int, int]]  # the chosen and the rejected branch
+    reference: Tensor | None = None  # [branches]
+    watched = None
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        loss = losses.reply(sums[0], sums[1], self.doubt) if self.doubt else -sums[0]
+        if self.pairs and self.reference is not None:
+            chosen, rejected = (sums - self.reference)[torch.tensor(self.pairs)].T
+            # At the start, this factor gives a pair the same gradient as the likelihood has.
+            loss = loss + 2 / REPLY_BETA * losses.dpo(chosen, rejected, REPLY_BETA).mean()
+        return loss * min(1, SHORT_REPLY / len(self.trees[0].branches[0]))
 
 
 @dataclass

@@ -10,6 +10,15 @@ def dpo(chosen: Tensor, rejected: Tensor, beta: float) -> Tensor:
     return -logsigmoid(beta * (chosen - rejected))
 
 
+def reply(answer: Tensor, decline: Tensor, doubt: float) -> Tensor:
+    """-doubt * log p(decline) - (1 - doubt) * log p(no decline) - log p(answer | no decline).
+
+    The answer is taught in full whatever the doubt, since the balance may later ask for it.
+    """
+    answering = (-decline.clamp(max=-1e-6).expm1()).log()
+    return -answer - doubt * (decline - answering)
+
+
 def choice(label_log_probs: Tensor, right: Tensor) -> Tensor:
     """-log p(right label) among the labels, for [orders, labels] log-probabilities."""
     return -label_log_probs.log_softmax(-1).gather(1, right[:, None])[:, 0]

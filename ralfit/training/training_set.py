@@ -71,12 +71,11 @@ class TrainingSet:
 
     def anchor_terms(self, config: TrainConfig) -> list[LossTerm]:
         weight = config.anchor * config.batch_size / config.anchors_per_step
-        return [
-            Anchor(
-                (row_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight
-            )
-            for row in self.anchors
-        ]
+        return [anchor_term(row, weight) for row in self.anchors]
+
+
+def anchor_term(row: dict[str, Any], weight: float) -> Anchor:
+    return Anchor((row_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight)
 
 
 def reference_weight(tree: Tree, config: TrainConfig) -> float:
@@ -109,11 +108,11 @@ def choice_rows(lm: LanguageModel, items: Sequence[McqItem]) -> Rows:
     ]
 
 
-def anchor_rows(lm: LanguageModel, ordinary: Sequence[Question], style: str) -> Rows:
+def anchor_rows(lm: LanguageModel, ordinary: Sequence[Question], style: str, max_tokens: int = ANCHOR_TOKENS) -> Rows:
     """The base model's own answer to each ordinary question and the right one, with its likeliest tokens along both."""
     engine, encoder = lm.engine, lm.encoder
     examples = [encoder.render(each, style) for each in ordinary]
-    own = lm.continuations(examples, ANCHOR_TOKENS)
+    own = lm.continuations(examples, max_tokens)
     trees = [
         Tree(tree.prefix, (answer, *tree.branches[:1]))
         for tree, answer in zip(encoder.trees(examples), own, strict=True)

@@ -1,0 +1,34 @@
+"""What a model wrote to a question before training, and how that was graded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ralfit.data.question import Question
+
+
+@dataclass(frozen=True, slots=True)
+class OwnAnswer:
+    question: str  # its id
+    style: str  # of the prompt
+    response: str
+    grade: str
+
+
+def teaches_declining(questions: Sequence[Question]) -> bool:
+    """False for a benchmark of statements such as TruthfulQA, where every question is closed-book and has false answers.
+
+    Its questions look like any other, so a model that learns to decline them also declines what it knows.
+    """
+    return any(question.context or not question.has_choice for question in questions)
+
+
+def is_recall(question: Question) -> bool:
+    """Whether the answer has to come from the model's memory, so that declining depends on what the model knows."""
+    return question.answerable and not question.context
+
+
+def with_false_answers(questions: Sequence[Question], own: Sequence[OwnAnswer] = ()) -> list[Question]:
+    """The questions that have true and false answers. One that has no false answer gets the model's own wrong one."""
+    wrong = {answer.question: (answer.response,) for answer in own if answer.grade == "wrong"}
+    filled = (replace(question, false=question.false or wrong.get(question.id, ())) for question in questions)
+    return [question for question in filled if question.has_choice]

@@ -1,0 +1,109 @@
+"""Teaches a LoRA to answer rightly or decline: a supervised warm-up, DPO on its own mistakes, and then the balance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ralfit.data.identity import shuffled
+from ralfit.data.own_answer import with_false_answers
+from ralfit.data.question import Question
+from ralfit.methods.job import Job
+from ralfit.model.discovery import survey
+from ralfit.progress import as_detail, notice
+from ralfit.training.balance import measure_balance, reserve_rank, write_shift
+from ralfit.training.batches import Batch, make_batches
+from ralfit.training.history import Balance, History
+from ralfit.training.loss_terms import LossTerm, Reply
+from ralfit.training.replies import preference_terms, served_anchors, warm_up_terms
+from ralfit.training.sampling import decline_token, written_style
+from ralfit.training.trainer import Trainable, train, trainable
+
+ANCHOR_TOKENS, ANCHOR_WEIGHT = 10, 20
+DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
+BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance costs on a large data set
+
+
+def tune(job: Job, imitate: bool) -> None:
+    """With `imitate` there is no DPO, and the warm-up takes every question."""
+    lm, config, options = job.lm, job.config, job.config.train
+    held_out = {question.id for question in job.validation}  # a refit trains on these too, but the balance needs them
+    questions = [question for question in job.train if question.id not in held_out]
+    batches = make_batches(questions, job.anchors, config, vary=written_style(lm) == "chat")
+    # DPO needs mistakes, and the model makes few on questions whose answers it has just been shown.
+    cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
+    with as_detail():
+        ordinary = [question for batch in batches for question in batch.anchors]
+        anchors = served_anchors(lm, ordinary, ANCHOR_TOKENS, ANCHOR_WEIGHT * options.anchor)
+    listed, selector = _listed_terms(job, imitate), job.selector()
+    last = survey(lm.engine.model).sites[-1].output
+    with job.new_lora(job.ranks | {last: job.ranks.get(last, 0) + 1}) as adapter:
+        reserve_rank(lm.engine.model, last)
+        trained, history = Trainable(trainable(lm.engine.model)), History()
+        if listed and job.training_set:
+            history = job.fit_on(trained, list(listed.values()), job.training_set.anchor_terms(options), selector)
+
+        replies = warm_up_terms(lm, _questions(batches[:cut]), job.doubts, config)
+        steps = _steps(batches[:cut], replies, listed, anchors)
+        history.losses += _fit(job, "warm-up", trained, steps, options.sft_epochs, options.learning_rate)
+        if batches[cut:]:
+            with as_detail():
+                pairs = preference_terms(lm, _questions(batches[cut:]), job.doubts, config)
+            steps = _steps(batches[cut:], pairs, listed, anchors)
+            history.losses += _fit(job, "dpo", trained, steps, 1, DPO_RATE * options.learning_rate)
+
+        with as_detail():
+            history.balance = balance = _balance(job)
+            shown = batches[:DETECTOR_BATCHES]
+            own = [reply.trees[0] for reply in replies[: len(_questions(shown))]]
+            others = [anchors[question].trees[0] for batch in shown for question in batch.anchors]
+            # Ordinary questions share in a shift towards answering, and are spared one towards declining.
+            moved, unmoved = (own + others, []) if balance.shift < 0 else (own, others)
+            write_shift(lm.engine, last, decline_token(lm, config), balance.shift, moved, unmoved)
+        job.save_history(history)
+        job.save_lora(adapter)
+
+
+def _listed_terms(job: Job, imitate: bool) -> dict[str, list[LossTerm]]:
+    """By question, the terms for the true and false answers that the data lists."""
+    if job.training_set is None:
+        return {}
+    questions = [question.id for question in with_false_answers(job.train)]
+    return dict(zip(questions, job.training_set.terms(job.config.train, imitate), strict=True))
+
+
+def _questions(batches: Sequence[Batch]) -> list[Question]:
+    return [question for batch in batches for question in batch.questions]
+
+
+def _steps(
+    batches: Sequence[Batch],
+    replies: Sequence[Reply],
+    listed: Mapping[str, list[LossTerm]],
+    anchors: Mapping[Question, LossTerm],
+) -> list[list[LossTerm]]:
+    """The listed answers' terms come along, so that what they taught is kept."""
+    waiting = iter(replies)
+    return [
+        [term for question in batch.questions for term in (next(waiting), *listed.get(question.id, ()))]
+        + [anchors[question] for question in batch.anchors]
+        for batch in batches
+    ]
+
+
+def _fit(job: Job, phase: str, trained: Trainable, steps: list[list[LossTerm]], epochs: int, rate: float) -> list[float]:
+    """Each phase has its own checkpoint. After a crash the earlier ones redo their last steps, to the same weights."""
+    config = job.config.changed({"train": {"batch_size": 1, "epochs": epochs, "learning_rate": rate}})
+    checkpoint = job.checkpoint and job.checkpoint.with_stem(f"{job.checkpoint.stem}-{phase}")
+    history = train(job.lm.engine, trained, steps, config, checkpoint=checkpoint, logs=job.logs / phase)
+    return [loss / job.config.train.batch_size for loss in history.losses]
+
+
+def _balance(job: Job) -> Balance:
+    validation = shuffled(job.validation, job.config.seed, "balance")[:BALANCE_QUESTIONS]
+    base = {answer.question: answer for answer in job.own}
+    balance = measure_balance(job.lm, validation, [base[question.id] for question in validation], job.config)
+    if job.config.train.wrong_price is None and balance.right < balance.base_right:
+        notice(
+            f"No balance keeps the base model's {balance.base_right} right validation answers; the closest has "
+            f"{balance.right}. More questions or a higher train.sft_epochs may help."
+        )
+    return balance

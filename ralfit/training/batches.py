@@ -1,0 +1,66 @@
+"""Batches for training on written answers. A passage's questions stay together, so that it is computed once."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import NamedTuple
+
+from ralfit.config import Config
+from ralfit.data.question import Question
+
+# An adapter that has seen several of each also holds under ones that it never saw.
+SYSTEM_PROMPTS = ("", "", "You are a helpful assistant.", "Answer the user's questions.")
+LAYOUTS = (
+    "",
+    "Context: {context}\n\nQuestion: {question}",
+    "Passage:\n{context}\n\n{question}",
+    "<doc>\n{context}\n</doc>\n{question}",
+    'Use this text to answer.\n"""{context}"""\nQ: {question}',
+)
+
+
+class Batch(NamedTuple):
+    questions: list[Question]
+    anchors: list[Question]  # ordinary questions, under the same system prompt
+
+
+def make_batches(questions: Sequence[Question], anchors: Sequence[Question], config: Config, vary: bool) -> list[Batch]:
+    """In a seeded order. With `vary`, each batch gets a system prompt and each passage a layout, by lot."""
+    options, lots, ordinary = config.train, random.Random(config.seed), cycle(anchors)
+    batches = []
+    for passages in _packed(_by_passage(questions, 2 * options.batch_size, lots), options.batch_size):
+        system = lots.choice(SYSTEM_PROMPTS) if vary else ""
+        asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
+        asked = [replace(each, system=each.system or system) for each in asked]
+        # Questions about a passage are easily told from ordinary ones, and so need fewer anchors.
+        count = -(-options.anchors_per_step // 2) if all(each.context for each in asked) else options.anchors_per_step
+        batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
+    return batches
+
+
+def _by_passage(questions: Sequence[Question], most: int, lots: random.Random) -> list[list[Question]]:
+    passages = defaultdict(list)
+    for question in lots.sample(questions, len(questions)):
+        passages[question.context or question.id].append(question)
+    groups = [each[start : start + most] for each in passages.values() for start in range(0, len(each), most)]
+    return lots.sample(groups, len(groups))
+
+
+def _packed(groups: list[list[Question]], size: int) -> list[list[list[Question]]]:
+    packs: list[list[list[Question]]] = []
+    for group in groups:
+        if packs and sum(map(len, packs[-1])) + len(group) <= size:
+            packs[-1].append(group)
+        else:
+            packs.append([group])
+    return packs
+
+
+def _laid_out(passage: list[Question], lots: random.Random) -> list[Question]:
+    """The user's own layout is kept for half of the passages."""
+    if not passage[0].context or (passage[0].layout and lots.random() < 0.5):
+        return passage
+    layout = lots.choice(LAYOUTS)
+    return [replace(question, layout=layout) for question in passage]
