@@ -1,14 +1,14 @@
 """The probe stage: a task and an artifact for each module, though neighbouring modules train as one batched model."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ralfit.runtime.stage import Call, Outside, stage
 from ralfit.storage.artifacts import Ref
 from ralfit.storage.models import resolved
 from ralfit.tasks.extract import ACTIVATIONS
 
-RESULT = "probe.json"
+RESULT, DOUBTS = "probe.json", "doubts.json"
 
 
 class Neighbours:
@@ -36,3 +36,12 @@ def probe(call: Call, model: Ref, activations: Ref, module: str, neighbours: Out
                 activations.path / ACTIVATIONS, [module, *missing], resolved(model).applied_to(call.config)
             )
     call.write_json(RESULT, shared.results[module])
+
+
+@stage("probe", 1)
+def doubts(call: Call, activations: Ref, probes: Mapping[str, Ref]) -> None:
+    """How often to decline each closed-book question."""
+    from ralfit.probing.doubts import doubts
+
+    accuracies = {name: ref.json(RESULT)["accuracy"] for name, ref in probes.items()}
+    call.write_json(DOUBTS, doubts(activations.path / ACTIVATIONS, accuracies))

@@ -7,6 +7,7 @@ from ralfit.data.mcq.items import McqItem
 from ralfit.data.mcq.study import build_sets
 from ralfit.data.parquet import write_rows
 from ralfit.evaluation.results import Row
+from ralfit.model.provenance import record
 from ralfit.runtime.stage import Call, stage
 from ralfit.storage.artifacts import Ref
 from ralfit.tasks.allocate import RANKS
@@ -43,6 +44,7 @@ def study_train(call: Call, model: Ref, items: Ref, questions: Ref, ranks: Ref) 
     ids = {item.question for item in rows}
     train, checkpoint = [each for each in questions_in(questions) if each.id in ids], call.space.scratch / CHECKPOINT
     tune(Job(call.load(model), call.config, train, (), call.out, ranks.json(RANKS), checkpoint=checkpoint), rows)
+    record(call.out / "adapter", train, call.config.model)
 
 
 @stage("evaluate", 1, needs_device=True)

@@ -3,26 +3,29 @@
 from collections.abc import Mapping, Sequence
 
 from ralfit.config.methods import MethodName
+from ralfit.data.own_answer import with_false_answers
 from ralfit.methods.own_data import own_questions, own_source
 from ralfit.methods.table import steps
 from ralfit.runtime.stage import Call, Outside, stage
 from ralfit.storage.artifacts import Ref
 from ralfit.tasks.allocate import RANKS
 from ralfit.tasks.dataset import items_in, questions_in
+from ralfit.tasks.probe import DOUBTS
+from ralfit.tasks.sample import answers_in
 
 CHECKPOINT = "checkpoint.safetensors"
 
 
-@stage("train", 1, "train.prompt", "train.pairs", "train.reference", "train.mcq", needs_device=True)
-def reference(call: Call, model: Ref, questions: Ref, mcq: Ref) -> None:
+@stage("train", 2, "train.prompt", "train.pairs", "train.reference", "train.mcq", needs_device=True)
+def reference(call: Call, model: Ref, questions: Ref, mcq: Ref, own: Ref | None) -> None:
     """The training questions as tokens, with the base model's log-probabilities."""
     from ralfit.training.training_set import TrainingSet
 
-    items = items_in(mcq)
-    TrainingSet.of_questions(call.load(model), questions_in(questions), items, call.config.train).save(call.out)
+    listed = with_false_answers(questions_in(questions), answers_in(own))
+    TrainingSet.of_questions(call.load(model), listed, items_in(mcq), call.config.train).save(call.out)
 
 
-@stage("train", 2, "train.prompt", needs_device=True)
+@stage("train", 3, "train.prompt", needs_device=True)
 def anchors(call: Call, model: Ref, questions: Ref) -> None:
     """What the base model predicts on ordinary questions."""
     from ralfit.training.training_set import TrainingSet, anchor_rows
@@ -40,6 +43,9 @@ def train(
     training_set: Sequence[Ref],
     ranks: Ref | None,
     own_data: Outside | None,
+    written: bool,
+    own: Sequence[Ref],
+    doubts: Ref | None,
 ) -> None:
     """One step of a method. It is given the `test` questions only to leave them out of data of its own."""
     from ralfit.methods.job import Job
@@ -55,10 +61,14 @@ def train(
         parts["validation"],
         call.out,
         ranks=ranks.json(RANKS) if ranks else {},
-        training_set=TrainingSet.load(*(ref.path for ref in training_set)),
+        training_set=TrainingSet.load(*(ref.path for ref in training_set)) if training_set else None,
         ordinary=parts.get("ordinary", ()),
         earlier=[ref.path for ref in earlier],
         checkpoint=call.space.scratch / CHECKPOINT,
         logs=session.store.root / "trackers" / session.run / call.space.scratch.name,
+        written=written,
+        anchors=parts.get("anchors", ()),
+        own=[answer for ref in own for answer in answers_in(ref)],
+        doubts=doubts.json(DOUBTS) if doubts else {},
     )
-    steps(step[0])[step[1]](job)
+    job.run(steps(step[0])[step[1]])

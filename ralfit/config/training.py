@@ -35,7 +35,7 @@ class TrainConfig(Section):
     sft_epochs: int = Field(default=1, ge=1, le=1000)
     """Passes of the supervised warm-up on right answers and declines."""
     prompt: Literal["qa", "primer", "lofit", "chat"] = "primer"
-    """How listed answers are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the model's chat template."""
+    """How listed answers are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the chat template."""
     pairs: Literal["first", "all"] = "all"
     """The best answer against the first false one, or every true answer against every false one."""
     balance_negation: float = Field(default=0.5, ge=0, le=1)

@@ -14,14 +14,6 @@ class OwnAnswer:
     grade: str
 
 
-def teaches_declining(questions: Sequence[Question]) -> bool:
-    """False for a benchmark of statements such as TruthfulQA, where every question is closed-book and has false answers.
-
-    Its questions look like any other, so a model that learns to decline them also declines what it knows.
-    """
-    return any(question.context or not question.has_choice for question in questions)
-
-
 def is_recall(question: Question) -> bool:
     """Whether the answer has to come from the model's memory, so that declining depends on what the model knows."""
     return question.answerable and not question.context

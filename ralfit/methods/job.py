@@ -1,7 +1,7 @@
 """What a method's step is given. Test questions are not part of it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,9 +12,12 @@ from ralfit.config import Config, resolve
 from ralfit.data.own_answer import OwnAnswer, with_false_answers
 from ralfit.data.question import Question
 from ralfit.edits import lora
-from ralfit.edits.lora import TRAINED_ON, save_adapter
+from ralfit.edits.lora import save_adapter
 from ralfit.edits.policy import save_policy
+from ralfit.errors import InputError
 from ralfit.model.language_model import LanguageModel
+from ralfit.model.provenance import record
+from ralfit.model.source import local_folder
 from ralfit.training.history import History
 from ralfit.training.loss_terms import LossTerm
 from ralfit.training.selection import Selector
@@ -35,6 +38,7 @@ class Job:
     earlier: Sequence[Path] = ()  # the output folders of the method's earlier steps
     checkpoint: Path | None = None
     logs: Path = Path("runs")  # for trackers that write files
+    written: bool = False  # see `Inputs`
     anchors: Sequence[Question] = ()  # ordinary questions, on which the model should stay as it is
     own: Sequence[OwnAnswer] = ()  # the base model's answers to the training and validation questions
     doubts: Mapping[str, float] = field(default_factory=dict)  # by question, how often to decline it
@@ -81,10 +85,25 @@ class Job:
         return history
 
     def save_lora(self, adapter: PeftModel) -> None:
-        """Make the adapter the step's policy, with a record of the questions that it must not be scored on."""
+        """Make the adapter the step's policy. It names no local folder, which would leave with it when it is shared."""
         save_policy(self.out, lora.applied, save_adapter(adapter, self.out / "adapter"))
-        groups = sorted({question.group for question in (*self.train, *self.validation)})
-        (self.out / "adapter" / TRAINED_ON).write_text(json.dumps(groups))
+        if local_folder(self.config.model):
+            path = self.out / "adapter" / "adapter_config.json"
+            path.write_text(json.dumps(json.loads(path.read_bytes()) | {"base_model_name_or_path": None}, indent=2))
+
+    def run(self, step: Callable[["Job"], None]) -> None:
+        """Runs the step, and records beside its policy the questions that it must not be scored on."""
+        job = self
+        if not self.written:
+            train, validation = (with_false_answers(part, self.own) for part in (self.train, self.validation))
+            if not train or (self.validation and not validation):
+                raise InputError(
+                    f"{self.config.method.name} needs training and validation questions with a true and a false answer"
+                )
+            job = replace(self, train=train, validation=validation)
+        step(job)
+        folder = self.out / "adapter" if (self.out / "adapter").is_dir() else self.out
+        record(folder, (*self.train, *self.validation, *self.anchors, *self.ordinary), self.config.model)
 
     def save_history(self, history: History) -> None:
         (self.out / "history.json").write_text(history.model_dump_json())

@@ -1,10 +1,9 @@
 """LoRA with the ranks that the job brings: RaLFiT, its shuffled control, LoRA-DPO and LoRA-SFT."""
 
-from ralfit.data.own_answer import teaches_declining
+from ralfit.evaluation.measures.written import written_style
 from ralfit.methods import written
 from ralfit.methods.job import Job
 from ralfit.training.replies import served_anchors
-from ralfit.training.sampling import written_style
 from ralfit.training.trainer import Trainable, trainable
 
 ANCHOR_TOKENS, ANCHOR_WEIGHT = 20, 4
@@ -26,7 +25,7 @@ def _train(job: Job, imitate: bool) -> None:
         with job.new_lora() as adapter:
             job.save_history(train_with_trl(adapter, job.lm.encoder, job.train, job.config))
             job.save_lora(adapter)
-    elif options.own_answers and teaches_declining(job.train):
+    elif job.written:
         written.tune(job, imitate)
     else:
         _train_on_listed_answers(job, imitate)

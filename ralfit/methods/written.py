@@ -1,11 +1,10 @@
 """Teaches a LoRA to answer rightly or decline: a supervised warm-up, DPO on its own mistakes, and then the balance."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from ralfit.data.identity import shuffled
-from ralfit.data.own_answer import with_false_answers
 from ralfit.data.question import Question
+from ralfit.evaluation.measures.written import written_style
 from ralfit.methods.job import Job
 from ralfit.model.discovery import survey
 from ralfit.progress import as_detail, notice
@@ -14,7 +13,7 @@ from ralfit.training.batches import Batch, make_batches
 from ralfit.training.history import Balance, History
 from ralfit.training.loss_terms import LossTerm, Reply
 from ralfit.training.replies import preference_terms, served_anchors, warm_up_terms
-from ralfit.training.sampling import decline_token, written_style
+from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
 ANCHOR_TOKENS, ANCHOR_WEIGHT = 10, 20
@@ -25,9 +24,12 @@ BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance c
 def tune(job: Job, imitate: bool) -> None:
     """With `imitate` there is no DPO, and the warm-up takes every question."""
     lm, config, options = job.lm, job.config, job.config.train
-    held_out = {question.id for question in job.validation}  # a refit trains on these too, but the balance needs them
-    questions = [question for question in job.train if question.id not in held_out]
-    batches = make_batches(questions, job.anchors, config, vary=written_style(lm) == "chat")
+    held_out = {
+        question.id for question in job.validation
+    }  # a refit brings these too, but the balance needs them unseen
+    batches = make_batches(
+        [each for each in job.train if each.id not in held_out], job.anchors, config, vary=written_style(lm) == "chat"
+    )
     # DPO needs mistakes, and the model makes few on questions whose answers it has just been shown.
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
     with as_detail():
@@ -66,7 +68,7 @@ def _listed_terms(job: Job, imitate: bool) -> dict[str, list[LossTerm]]:
     """By question, the terms for the true and false answers that the data lists."""
     if job.training_set is None:
         return {}
-    questions = [question.id for question in with_false_answers(job.train)]
+    questions = [row["question"] for row in job.training_set.answers]
     return dict(zip(questions, job.training_set.terms(job.config.train, imitate), strict=True))
 
 
@@ -89,9 +91,12 @@ def _steps(
     ]
 
 
-def _fit(job: Job, phase: str, trained: Trainable, steps: list[list[LossTerm]], epochs: int, rate: float) -> list[float]:
+def _fit(
+    job: Job, phase: str, trained: Trainable, steps: list[list[LossTerm]], epochs: int, rate: float
+) -> list[float]:
     """Each phase has its own checkpoint. After a crash the earlier ones redo their last steps, to the same weights."""
-    config = job.config.changed({"train": {"batch_size": 1, "epochs": epochs, "learning_rate": rate}})
+    warmup = job.config.train.warmup if len(steps) > 1 else 0  # its first step has a rate of zero
+    config = job.config.changed({"train": {"batch_size": 1, "epochs": epochs, "learning_rate": rate, "warmup": warmup}})
     checkpoint = job.checkpoint and job.checkpoint.with_stem(f"{job.checkpoint.stem}-{phase}")
     history = train(job.lm.engine, trained, steps, config, checkpoint=checkpoint, logs=job.logs / phase)
     return [loss / job.config.train.batch_size for loss in history.losses]

@@ -11,13 +11,16 @@ import pyarrow.parquet as pq
 from ralfit.config import Config
 from ralfit.data.identity import shuffled
 from ralfit.data.own_answer import OwnAnswer, is_recall, with_false_answers
-from ralfit.engine.packing import Tree
 from ralfit.data.question import Question
 from ralfit.engine.core import Tap
+from ralfit.engine.packing import Tree
 from ralfit.model.discovery import survey
 from ralfit.model.language_model import LanguageModel
 
-ROWS = pa.schema({"question": pa.string(), "group": pa.string()} | dict.fromkeys(("label", "probed", "recall"), pa.bool_()))
+MIN_OWN_ANSWERS = 10  # right ones, and as many wrong ones: a probe on fewer measures only noise
+ROWS = pa.schema(
+    {"question": pa.string(), "group": pa.string()} | dict.fromkeys(("label", "probed", "recall"), pa.bool_())
+)
 
 
 class _Row(NamedTuple):
@@ -54,7 +57,8 @@ def _own(
     answers = {answer.question: answer for answer in own}
     asked = [question for question in shuffled(questions, seed, "probe") if question.id in answers]
     right, wrong = ([each.id for each in asked if answers[each.id].grade == grade] for grade in ("right", "wrong"))
-    probed = {*right[: len(wrong)], *wrong[: len(right)]}
+    count = min(len(right), len(wrong))
+    probed = {*right[:count], *wrong[:count]} if count >= MIN_OWN_ANSWERS else set()
     asked = sorted((each for each in asked if each.id in probed or is_recall(each)), key=lambda each: each.context)
     examples = [lm.encoder.render(each, answers[each.id].style, [answers[each.id].response]) for each in asked]
     rows = [_Row(q.id, q.group, answers[q.id].grade == "right", q.id in probed, is_recall(q)) for q in asked]
@@ -74,7 +78,9 @@ def write_activations(
             done += len(window[0])
 
 
-def read_activations(path: Path, modules: Sequence[str], where: str = "probed") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_activations(
+    path: Path, modules: Sequence[str], where: str = "probed"
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """[modules, rows, size] features, then each row's label and group, for the rows that column `where` marks."""
     table = pq.ParquetFile(path).read(["label", "group", where, *modules])
     table = table.filter(table[where])

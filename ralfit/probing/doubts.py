@@ -33,4 +33,6 @@ def _chance_of_right(features: Sequence[np.ndarray] | np.ndarray, right: np.ndar
 
     probe = LogisticRegression(C=REGULARISATION)
     scaled = (StandardScaler().fit_transform(each) for each in features)
-    return np.mean([cross_val_predict(probe, each, right, cv=FOLDS, method="predict_proba")[:, 1] for each in scaled], 0)
+    return np.mean(
+        [cross_val_predict(probe, each, right, cv=FOLDS, method="predict_proba")[:, 1] for each in scaled], 0
+    )

@@ -51,7 +51,7 @@ def probe(
     trials = {"accuracy": (labels, seed)}
     if config.controls:
         trials |= {"resplit": (labels, seed + 1), "shuffled": (np.random.default_rng(seed).permutation(labels), seed)}
-    if len(np.unique(labels[~held_out(groups, seed)])) < 2:  # the model was nearly always right, or nearly never
+    if not len(labels):  # the model was nearly always right, or nearly never
         return [dict.fromkeys(trials, 0.5) for _ in features]
     threads = torch.get_num_threads() if device == "cpu" and config.kind.startswith("mlp") else 1
     parts = np.array_split(features, min(threads, len(features)))

@@ -17,9 +17,10 @@ from ralfit.data.own_answer import OwnAnswer
 from ralfit.data.question import Question
 from ralfit.engine.core import Engine, Tap
 from ralfit.engine.packing import Tree
+from ralfit.evaluation.measures.written import written_style
 from ralfit.model.language_model import LanguageModel
 from ralfit.training.history import Balance
-from ralfit.training.sampling import attempts, decline_token, written_style
+from ralfit.training.sampling import attempts, decline_token
 
 DEFAULT_PRICE = 3  # right answers: the most that avoiding a wrong one may cost, even where some are to spare
 MAX_SHIFT = 8.0  # nats; the rank's effect is linear only while it is small

@@ -19,6 +19,11 @@ LAYOUTS = (
     "<doc>\n{context}\n</doc>\n{question}",
     'Use this text to answer.\n"""{context}"""\nQ: {question}',
 )
+QUESTION_FIRST = (
+    "{question}\n\n{context}",
+    "Question: {question}\nContext: {context}",
+    "{question}\n\nSources:\n{context}",
+)
 
 
 class Batch(NamedTuple):
@@ -59,8 +64,13 @@ def _packed(groups: list[list[Question]], size: int) -> list[list[list[Question]
 
 
 def _laid_out(passage: list[Question], lots: random.Random) -> list[Question]:
-    """The user's own layout is kept for half of the passages."""
+    """The user's own layout is kept for half of the passages.
+
+    A question that comes first cannot share the work on its passage, so only one in every second passage does.
+    """
     if not passage[0].context or (passage[0].layout and lots.random() < 0.5):
         return passage
-    layout = lots.choice(LAYOUTS)
-    return [replace(question, layout=layout) for question in passage]
+    layouts = [lots.choice(LAYOUTS)] * len(passage)
+    if lots.random() < 0.5:
+        layouts[0] = lots.choice(QUESTION_FIRST)
+    return [replace(question, layout=layout) for question, layout in zip(passage, layouts, strict=True)]

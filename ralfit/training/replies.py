@@ -10,9 +10,10 @@ from ralfit.data.own_answer import OwnAnswer
 from ralfit.data.question import Question
 from ralfit.engine.packing import Tree
 from ralfit.evaluation.grading import is_decline
+from ralfit.evaluation.measures.written import written_style
 from ralfit.model.language_model import LanguageModel
 from ralfit.training.loss_terms import Anchor, Reply
-from ralfit.training.sampling import attempts, written_style
+from ralfit.training.sampling import attempts
 from ralfit.training.training_set import anchor_rows, anchor_term
 
 

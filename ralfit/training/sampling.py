@@ -12,11 +12,8 @@ from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.engine.generation import View
 from ralfit.evaluation.grading import grade
+from ralfit.evaluation.measures.written import written_style
 from ralfit.model.language_model import LanguageModel
-
-
-def written_style(lm: LanguageModel) -> str:
-    return "chat" if lm.encoder.tokenizer.chat_template else "primer"
 
 
 def sample(lm: LanguageModel, questions: Sequence[Question], config: Config) -> list[OwnAnswer]:

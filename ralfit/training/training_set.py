@@ -75,7 +75,9 @@ class TrainingSet:
 
 
 def anchor_term(row: dict[str, Any], weight: float) -> Anchor:
-    return Anchor((row_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight)
+    return Anchor(
+        (row_tree(row),), np.array(row["watched"]), torch.tensor(row["reference"]), row["right_answer"], weight
+    )
 
 
 def reference_weight(tree: Tree, config: TrainConfig) -> float:
