@@ -1,6 +1,5 @@
 """The probe stage: a task and an artifact for each module, though neighbouring modules train as one batched model."""
 
-import threading
 from collections.abc import Mapping, Sequence
 
 from ralfit.runtime.stage import Call, Outside, stage
@@ -15,10 +14,7 @@ class Neighbours:
     """Shared by a fold's probe tasks. A task that misses also trains the next missing probes, and leaves them here."""
 
     def __init__(self, modules: Sequence[str]) -> None:
-        self.modules, self.results, self.lock = modules, dict[str, dict[str, float]](), threading.Lock()
-
-    def __reduce__(self) -> tuple[type, tuple[list[str]]]:
-        return Neighbours, ([],)  # in another process a task has none to share with
+        self.modules, self.results = modules, dict[str, dict[str, float]]()
 
 
 @stage("probe", 2, "seed", "probe.kind", "probe.controls", needs_device=True)
@@ -29,12 +25,11 @@ def probe(call: Call, model: Ref, activations: Ref, module: str, neighbours: Out
     def is_stored(name: str) -> bool:
         return bool(call.session.store.find(probe.key(call.config, {**call.arguments, "module": name})))
 
-    with (shared := neighbours.value).lock:
-        if module not in shared.results:
-            missing = [name for name in shared.modules if name not in {module, *shared.results} and not is_stored(name)]
-            shared.results |= probe_next(
-                activations.path / ACTIVATIONS, [module, *missing], resolved(model).applied_to(call.config)
-            )
+    if module not in (shared := neighbours.value).results:
+        missing = [name for name in shared.modules if name not in {module, *shared.results} and not is_stored(name)]
+        shared.results |= probe_next(
+            activations.path / ACTIVATIONS, [module, *missing], resolved(model).applied_to(call.config)
+        )
     call.write_json(RESULT, shared.results[module])
 
 
