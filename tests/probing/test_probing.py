@@ -1,7 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tiny
 import torch
@@ -11,11 +13,13 @@ from hypothesis import strategies as st
 from sklearn.neural_network import MLPClassifier
 
 from ralfit.config import AllocateConfig, ProbeConfig, resolve
+from ralfit.data.own_answer import OwnAnswer
 from ralfit.errors import InputError
 from ralfit.model.discovery import survey
 from ralfit.probing import mlp
-from ralfit.probing.activations import extract, read_activations
+from ralfit.probing.activations import extract, read_activations, write_activations
 from ralfit.probing.allocation import allocate, ranks_for
+from ralfit.probing.doubts import doubts
 from ralfit.probing.probes import held_out, probe
 
 
@@ -121,3 +125,25 @@ def test_probing_on_several_cores_gives_each_module_its_own_result_and_leaves_to
     torch.set_num_threads(before)
     assert results[3] == [pytest.approx(each, abs=0.06) for each in results[1]]
     assert results[3][3]["accuracy"] > 0.9 > results[3][0]["accuracy"]
+
+
+def test_own_answers_are_probed_in_equal_numbers_and_all_closed_book_ones_are_kept(tmp_path):
+    questions = [replace(q, false=(), context="stone" * (n % 2)) for n, q in enumerate(tiny.questions(60))]
+    grades = ["right"] * 12 + ["declined"] * 8 + ["wrong"] * 40
+    own = [OwnAnswer(q.id, "chat", "red drum", grade) for q, grade in zip(questions, grades, strict=True)]
+    extract(tiny.lm(), questions, resolve(), path := tmp_path / "a.parquet", own)
+    _, labels, groups = read_activations(path, ["ffn-1"])
+    assert (labels.sum(), len(labels)) == (12, 24) and not {f"q{n}" for n in range(12, 20)} & set(groups)
+    assert set(doubts(path, {"ffn-1": 0.6})) == {q.id for q in questions if not q.context}
+
+
+def test_a_lucky_guess_is_doubted_more_than_an_answer_that_the_model_knows(tmp_path):
+    lots, knows = np.random.default_rng(0), np.arange(200) % 2 == 0
+    right = knows | (np.arange(200) == 1)
+    rows = pa.table(
+        {"question": np.arange(200).astype(str), "group": np.arange(200), "label": right, "recall": [True] * 200}
+    )
+    features = [(lots.normal(size=(200, 16)) + signal * knows[:, None]).astype(np.float32) for signal in (0, 2)]
+    write_activations(path := tmp_path / "a.parquet", rows, {"noise": 16, "signal": 16}, [features])
+    found = doubts(path, {"noise": 0.5, "signal": 0.9})
+    assert found["0"] + 0.1 < found["1"] < 0.5 < found["3"]

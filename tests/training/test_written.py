@@ -27,9 +27,9 @@ from ralfit.training.sampling import attempts, decline_token, sample
 
 LISTED = tiny.questions(48)
 RECALL = [replace(q, true=q.true[:1], false=()) for q in LISTED]
-# The answer is in the question's own passage only where the passage is about lemons.
+# Three questions a passage. Only those about lemons have an answer, and a tiny model can learn that.
 PASSAGES = [
-    replace(q, context=f"{('lemon', 'stone')[n // 3 % 2]} wheel {n // 3}", true=((("lemon",), ())[n // 3 % 2]))
+    replace(q, context=f"{n // 3}{(' lemon', ' stone')[n // 3 % 2] * 20}", true=(("7",), ())[n // 3 % 2])
     for n, q in enumerate(RECALL)
 ]
 ORDINARY = [replace(q, id=f"o{q.id}", true=(), false=()) for q in tiny.questions(12, 1)]
@@ -54,7 +54,8 @@ def trained(each):
 
 
 def test_the_saved_adapter_alone_answers_or_declines_as_the_balance_says(tmp_path):
-    each = job(tmp_path / "out", sft_epochs=40, learning_rate=1e-2, anchor=0.01)
+    each = job(tmp_path / "out", sft_epochs=20, learning_rate=1e-2, anchor=0.001)
+    each = replace(each, config=each.config.changed({"data.decline": "X"}), checkpoint=None)
     history, _ = trained(each)
     with policy.applied(each.lm, each.out) as tuned:
         grades = [answer.grade for answer in sample(tuned, each.validation, each.config)]
