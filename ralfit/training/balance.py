@@ -49,15 +49,15 @@ def choose_balance(margins: np.ndarray, grades: Sequence[str], base: Sequence[st
     answered, tuned, before = margins + shifts[:, None] < 0, np.array(grades), np.array(base)
     is_right, was_right = answered & (tuned == "right"), before == "right"
     right, wrong = is_right.sum(1), (answered & (tuned == "wrong")).sum(1)
-    allowed = np.ones(len(shifts), dtype=bool)
     if price is None:
-        # Merely matching the base model here would lose right answers on every second test set. So it must be
-        # ahead by the difference's standard error, or by half of what it could be ahead if that is less.
-        spare = right.max() - was_right.sum()
-        lead = np.minimum(np.sqrt((is_right != was_right).sum(1)), spare / 2)
-        allowed = right >= np.minimum(was_right.sum() + lead, right.max())
-    worth = right - (DEFAULT_PRICE if price is None else price) * wrong
-    best = max(np.flatnonzero(allowed), key=lambda index: (worth[index], -wrong[index], -abs(shifts[index])))
+        # A tie with the base model here would be a loss on every second test set. So up to a lead of one standard
+        # error, a right answer is worth a whole wrong one.
+        ahead = was_right.sum() + np.sqrt((is_right != was_right).sum(1))
+        worth = right + (DEFAULT_PRICE - 1) * np.minimum(right, ahead) - DEFAULT_PRICE * wrong
+        worth[right < min(was_right.sum(), right.max())] = -np.inf
+    else:
+        worth = right - price * wrong
+    best = max(range(len(shifts)), key=lambda index: (worth[index], -wrong[index], -abs(shifts[index])))
     return Balance(
         questions=len(margins),
         base_right=was_right.sum(),

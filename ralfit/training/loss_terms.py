@@ -112,11 +112,11 @@ def total_loss(engine: Engine, terms: Sequence[LossTerm]) -> Tensor:
     predictions = engine.predict([tree for term in terms for tree in term.trees])
     branches = [sum(len(tree.branches) for tree in term.trees) for term in terms]
     tokens = [int(part.sum()) for part in np.split(predictions.lengths, np.cumsum(branches)[:-1])]
-    width = max(0 if term.watched is None else term.watched.shape[1] for term in terms)
-    targets = np.repeat(predictions.targets[:, None], 1 + width, axis=1)
+    widths = [0 if term.watched is None else term.watched.shape[1] for term in terms]
+    targets = np.repeat(predictions.targets[:, None], 1 + max(widths), axis=1)
     for term, part in zip(terms, np.split(targets, np.cumsum(tokens)[:-1]), strict=True):
         if term.watched is not None:
-            part[:, 1:] = term.watched
+            part[:, 1 : 1 + term.watched.shape[1]] = term.watched
     values = predictions.log_probs(targets).cpu()
-    parts = zip(terms, predictions.sums(values[:, 0]).split(branches), values[:, 1:].split(tokens), strict=True)
-    return torch.stack([term.loss(sums, watched) for term, sums, watched in parts]).sum()
+    parts = zip(terms, predictions.sums(values[:, 0]).split(branches), values[:, 1:].split(tokens), widths, strict=True)
+    return torch.stack([term.loss(sums, watched[:, :width]) for term, sums, watched, width in parts]).sum()

@@ -20,6 +20,8 @@ from ralfit.model.encoding import Encoder
 from ralfit.probing.allocation import allocate
 from ralfit.progress import Watcher, watching
 from ralfit.training.cues import pair_weights
+from ralfit.training.loss_terms import total_loss
+from ralfit.training.replies import served_anchors
 from ralfit.training.selection import Selector
 from ralfit.training.training_set import TrainingSet, anchor_rows, answer_rows, choice_rows
 
@@ -210,3 +212,15 @@ def test_trackers_receive_every_loss(tmp_path):
     history, _ = trained(each)
     logged = events.EventAccumulator(str(tmp_path / "logs" / "ralfit")).Reload().Scalars("loss")
     assert [event.value for event in logged] == pytest.approx(history["losses"])
+
+
+def test_training_under_the_primer_leaves_the_chat_nearer_to_the_base_model_with_chat_anchors(tmp_path):
+    def drift(name, **options):
+        each = job(tmp_path / name, select="last", learning_rate=1e-2, epochs=8, **options)
+        each.anchors = ORDINARY
+        anchors = list(served_anchors(each.lm, ORDINARY[1:4], 20, 1.0).values())
+        trained(each)
+        with policy.applied(each.lm, each.out) as tuned:
+            return total_loss(tuned.engine, anchors).item()
+
+    assert drift("anchored") < 0.7 * drift("free", own_answers=False)

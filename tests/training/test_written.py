@@ -89,10 +89,11 @@ def balance(margins, grades, base, price=None):
 
 
 def test_the_default_balance_keeps_the_right_answers_and_a_price_overrides_it():
-    margins, grades, base = np.arange(8) / 2, "rwwrrwrw", "rrwwwwww"
+    margins, grades, base = np.arange(8) / 2, "rwwrrwwr", "rrwwwwww"
     chosen = balance(margins, grades, base)
     assert (chosen.base_right, chosen.right, chosen.wrong) == (2, 3, 2)
     assert [balance(margins, grades, base, price).right for price in (0, 5)] == [4, 1]
+    assert balance(margins, "rrwrrwww", base).right == 4 and balance(margins, "rrwwrwww", base).right == 2
     assert balance(margins, grades, "rrrrrrrr").right == 4
 
 
