@@ -69,10 +69,10 @@ class Pipeline:
         return inputs_of(self.config, [] if isinstance(train, Failed) else dataset.questions_in(train))
 
     def sample(self, data: Outcome, fold: int, side: str = "train") -> Outcome | None:
-        if not self.inputs(data, fold).own_answers:
+        if not (inputs := self.inputs(data, fold)).own_answers:
             return None
-        questions = data.only(part(fold, side))
-        return self.call(sample.sample, f"sample-{side}{{}}-fold{fold}", model=self.model, questions=questions)
+        given = {"questions": data.only(part(fold, side)), "for_probes": inputs.written and side == "train"}
+        return self.call(sample.sample, f"sample-{side}{{}}-fold{fold}", model=self.model, **given)
 
     def activations(self, data: Outcome, fold: int) -> Outcome:
         given = {"questions": data.only(part(fold, "train")), "own": self.sample(data, fold)}

@@ -15,7 +15,7 @@ from ralfit.config import Config, resolve
 from ralfit.data.corpus import Corpus, read_corpus
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS, read_ordinary
-from ralfit.data.own_answer import OwnAnswer, is_recall, with_false_answers
+from ralfit.data.own_answer import OwnAnswer, is_recall, with_false_answers, worth_probing
 from ralfit.data.prompts import as_served
 from ralfit.data.question import Question
 from ralfit.data.shortcuts import best_rule
@@ -90,7 +90,7 @@ class Tuner:
         config, modules = self.config.changed({"probe.controls": False}), survey(self.lm.engine.model)
         results: dict[str, dict[str, float]] = {}
         with TemporaryDirectory() as folder:
-            own = self.sample(questions) if inputs.own_answers else ()
+            own = self.sample(worth_probing(questions) if inputs.written else questions) if inputs.own_answers else ()
             extract(self.lm, questions, config, path := Path(folder) / "activations.parquet", own)
             while waiting := [site.name for site in modules.sites if site.name not in results]:
                 results |= probe_next(path, waiting, config)
@@ -127,7 +127,8 @@ class Tuner:
         train = own_questions(own, split.validation + split.test, config) if own else split.train
         job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out, written=inputs.written)
         job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)
-        job.own = self.sample(split.train) + self.sample(split.validation) if inputs.own_answers else ()
+        if inputs.own_answers:
+            job.own = self.sample(split.validation) + ([] if inputs.written else self.sample(split.train))
         if inputs.doubts and any(is_recall(each) and each.id not in self._doubts for each in split.train):
             self.probe(split.train)
         job.doubts = self._doubts

@@ -18,9 +18,11 @@ class ProbeConfig(Section):
 
 class AllocateConfig(Section):
     mean_rank: int = Field(default=8, ge=1, le=256)
-    """The budget: the ranks sum to this times the number of modules."""
+    """The budget: the ranks sum to this times the number of adapted modules."""
     sharpness: float = Field(default=1.0, ge=0, le=100)
     """Rank is proportional to correlation to this power. 0 gives uniform ranks."""
+    skip_lowest: float = Field(default=0.34, ge=0, lt=1)
+    """This share of the layers, from the input up, gets no adapter and so needs no backward pass."""
     targets: Literal["od", "qv", "vu"] = "od"
     """Matrices to adapt: output + down, query + value, or value + up."""
     reward_below_chance: bool = False
@@ -32,7 +34,7 @@ class TrainConfig(Section):
     """Learn from the model's own graded answers to answer rightly or decline. Off: only from listed false answers."""
     wrong_price: float | None = Field(default=None, ge=0, le=1000)
     """How many right answers it is worth to avoid a wrong one. Empty: the fewest wrong ones that lose no right ones."""
-    sft_epochs: int = Field(default=1, ge=1, le=1000)
+    sft_epochs: int = Field(default=2, ge=1, le=1000)
     """Passes of the supervised warm-up on right answers and declines."""
     prompt: Literal["qa", "primer", "lofit", "chat"] = "primer"
     """How listed answers are shown: bare Q/A, under the six-shot primer, LoFiT's one line, or the chat template."""

@@ -19,6 +19,12 @@ def is_recall(question: Question) -> bool:
     return question.answerable and not question.context
 
 
+def worth_probing(questions: Sequence[Question]) -> list[Question]:
+    """All closed-book questions, and those of every second passage: their answers decide only the ranks."""
+    passages = {"", *sorted({question.context for question in questions} - {""})[::2]}
+    return [question for question in questions if question.context in passages]
+
+
 def with_false_answers(questions: Sequence[Question], own: Sequence[OwnAnswer] = ()) -> list[Question]:
     """The questions that have true and false answers. One that has no false answer gets the model's own wrong one."""
     wrong = {answer.question: (answer.response,) for answer in own if answer.grade == "wrong"}

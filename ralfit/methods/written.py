@@ -16,7 +16,7 @@ from ralfit.training.replies import preference_terms, served_anchors, warm_up_te
 from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
-ANCHOR_TOKENS, ANCHOR_WEIGHT = 10, 20
+ANCHOR_TOKENS, ANCHOR_WEIGHT = 10, 8
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
 BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance costs on a large data set
 

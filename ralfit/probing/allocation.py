@@ -52,6 +52,8 @@ def allocate(
     `shuffle` seeds the control in which the same ranks go to other modules.
     """
     sites = adaptable(modules, config.targets)
+    lowest = int(config.skip_lowest * (1 + max(site.layer for site in sites)))
+    sites = [site for site in sites if site.layer >= lowest]
     if accuracies is None:
         ranks = [config.mean_rank] * len(sites)
     else:

@@ -40,7 +40,7 @@ def make_batches(questions: Sequence[Question], anchors: Sequence[Question], con
         asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
         asked = [replace(each, system=each.system or system) for each in asked]
         # Questions about a passage are easily told from ordinary ones, and so need fewer anchors.
-        count = -(-options.anchors_per_step // 2) if all(each.context for each in asked) else options.anchors_per_step
+        count = -(-options.anchors_per_step // 4) if all(each.context for each in asked) else options.anchors_per_step
         batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
     return batches
 
