@@ -86,9 +86,11 @@ def test_uniform_rank_8_on_llama_2_7b_has_the_papers_parameter_count():
 
     with torch.device("meta"):
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig())
-        ranks = allocate(survey(model), None, AllocateConfig())
+        ranks = allocate(survey(model), None, resolve("paper").allocate)
         with new_lora(model, ranks, 2, 0, 0) as adapter:
             assert adapter.get_nb_trainable_parameters()[0] == 5_963_776
+        by_default = allocate(survey(model), None, AllocateConfig())
+        assert {int(name.split(".")[2]) for name in by_default} == set(range(10, 32))
 
 
 @pytest.mark.parametrize(
