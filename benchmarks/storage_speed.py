@@ -42,7 +42,9 @@ def hashing(folder: Path) -> None:
 
 def parquet(path: Path) -> None:
     names = [f"module-{number}" for number in range(MODULES)]
-    rows = pa.table({"group": list(map(str, range(ROWS))), "label": [True, False] * (ROWS // 2)})
+    rows = pa.table(
+        {"group": list(map(str, range(ROWS))), "label": [True, False] * (ROWS // 2), "probed": [True] * ROWS}
+    )
     windows = [[np.random.default_rng(0).random((WINDOW, SIZE), np.float32)] * MODULES] * (ROWS // WINDOW)
     what = f"writing {MODULES} x {ROWS} x {SIZE} activations"
     report(what, lambda: write_activations(path, rows, dict.fromkeys(names, SIZE), windows))

@@ -15,13 +15,14 @@ from ralfit.evaluation.measures.benchmark import PREFIX
 from ralfit.evaluation.metric import Measure
 from ralfit.evaluation.results import RunResult
 from ralfit.flows.runner import Failed, Outcome, Runner
+from ralfit.methods.inputs import Inputs, inputs_of
 from ralfit.methods.own_data import own_source
 from ralfit.methods.table import METHODS
 from ralfit.model.sites import ModuleMap
 from ralfit.runtime.stage import Outside, Stage
 from ralfit.storage.keys import digest_of
 from ralfit.storage.models import MODEL, machine_identity, model_identity
-from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, train
+from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, sample, train
 from ralfit.tasks.dataset import part
 
 
@@ -63,9 +64,26 @@ class Pipeline:
         tested = data and data.only(*(part(fold, "test") for fold in fold_numbers(data)))
         return self.call(dataset.ordinary, f"dataset-{purpose}{{}}", tested=tested, **given)
 
+    def inputs(self, data: Outcome, fold: int) -> Inputs:
+        train = data.only(part(fold, "train"))
+        return inputs_of(self.config, [] if isinstance(train, Failed) else dataset.questions_in(train))
+
+    def sample(self, data: Outcome, fold: int, side: str = "train") -> Outcome | None:
+        if not (inputs := self.inputs(data, fold)).own_answers:
+            return None
+        given = {"questions": data.only(part(fold, side)), "for_probes": inputs.written and side == "train"}
+        return self.call(sample.sample, f"sample-{side}{{}}-fold{fold}", model=self.model, **given)
+
+    def activations(self, data: Outcome, fold: int) -> Outcome:
+        given = {"questions": data.only(part(fold, "train")), "own": self.sample(data, fold)}
+        return self.call(extract.extract, f"extract{{}}-fold{fold}", model=self.model, **given)
+
+    def doubts(self, data: Outcome, fold: int) -> Outcome:
+        given = {"activations": self.activations(data, fold), "probes": self.probes(data, fold)}
+        return self.call(probe.doubts, f"probe-doubts{{}}-fold{fold}", **given)
+
     def probes(self, data: Outcome, fold: int) -> dict[str, Outcome]:
-        questions = data.only(part(fold, "train"))
-        activations = self.call(extract.extract, f"extract{{}}-fold{fold}", model=self.model, questions=questions)
+        activations = self.activations(data, fold)
         sites = [] if isinstance(self.modules, Failed) else ModuleMap(**self.modules.json(extract.MODULES)).sites
         names = [site.name for site in sites]
         shared = {"model": self.model, "activations": activations, "neighbours": Outside(probe.Neighbours(names))}
@@ -87,12 +105,10 @@ class Pipeline:
             shuffle=self.config.seed if self.method.ranks == "shuffled" else None,
         )
 
-    def training_set(self, data: Outcome, fold: int) -> list[Outcome]:
-        options, parts = self.config.train, []
-        if options.anchor:
-            questions = self.ordinary("anchors", options.anchor_data or ANCHORS, MAX_ANCHORS, data)
-            parts.append(self.call(train.anchors, "train-anchors{}", model=self.model, questions=questions))
-        files = {"questions": data.only(part(fold, "train")), "mcq": data.only(part(fold, "mcq"))}
+    def training_set(self, data: Outcome, fold: int, anchors: Outcome | None) -> list[Outcome]:
+        parts = [self.call(train.anchors, "train-anchors{}", model=self.model, questions=anchors)] if anchors else []
+        own = None if self.inputs(data, fold).written else self.sample(data, fold)
+        files = {"questions": data.only(part(fold, "train")), "mcq": data.only(part(fold, "mcq")), "own": own}
         return [*parts, self.call(train.reference, f"train-reference{{}}-fold{fold}", model=self.model, **files)]
 
     def policy(self, data: Outcome, fold: int, ranks: Outcome | None) -> Outcome:
@@ -101,13 +117,20 @@ class Pipeline:
         questions = {side: data.only(part(fold, side)) for side in sides}
         if config.train.select == "validation":
             questions["ordinary"] = self.ordinary("selection", SELECTION, SELECTION_QUESTIONS, data)
-        stage = train.train._replace(version=method.version, reads=(*train.train.reads, f"method.options.{name}"))
+        if config.train.anchor and method.training_set:
+            questions["anchors"] = self.ordinary("anchors", config.train.anchor_data or ANCHORS, MAX_ANCHORS, data)
+        inputs = self.inputs(data, fold)
+        reads = (*train.train.reads, f"method.options.{name}", *(sample.sample.reads if inputs.written else ()))
+        stage = train.train._replace(version=method.version, reads=reads)
         shared = {
             "model": self.model,
             "questions": questions,
-            "training_set": self.training_set(data, fold) if method.training_set else [],
+            "training_set": self.training_set(data, fold, questions.get("anchors")) if inputs.training_set else [],
             "ranks": ranks and ranks.only(allocate.RANKS),
             "own_data": own and dataset.corpus_input(own, config.seed),
+            "written": inputs.written,
+            "own": [ref for side in ("train", "validation") if (ref := self.sample(data, fold, side))],
+            "doubts": self.doubts(data, fold) if inputs.doubts else None,
         }
         done: list[Outcome] = []
         for number, task in enumerate([f"train-{method.first_step}", "train"] if method.first_step else ["train"]):

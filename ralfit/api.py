@@ -15,6 +15,7 @@ from ralfit.config import Config, resolve
 from ralfit.data.corpus import Corpus, read_corpus
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import ANCHORS, HELD_OUT, MAX_ANCHORS, SELECTION, SELECTION_QUESTIONS, read_ordinary
+from ralfit.data.own_answer import OwnAnswer, is_recall, with_false_answers, worth_probing
 from ralfit.data.prompts import as_served
 from ralfit.data.question import Question
 from ralfit.data.shortcuts import best_rule
@@ -22,6 +23,7 @@ from ralfit.errors import InputError
 from ralfit.evaluation.catalog import measures
 from ralfit.evaluation.judges.judging import ANSWERS, judged
 from ralfit.evaluation.results import Metrics, Summary
+from ralfit.methods.inputs import inputs_of
 from ralfit.methods.own_data import own_questions, own_source
 from ralfit.methods.table import METHODS, steps
 from ralfit.model.provenance import check_adapter, trained_links, unseen_by
@@ -51,6 +53,8 @@ class Tuner:
     ) -> None:
         self.config = resolve(recipe, options, model=model)
         preflight.check(self.config)
+        self._own: dict[Question, OwnAnswer] = {}
+        self._doubts: dict[str, float] = {}
 
     @cached_property
     def lm(self) -> LanguageModel:
@@ -68,19 +72,32 @@ class Tuner:
 
         return split_corpus(self._read(data), self.config)[fold]
 
+    def sample(self, questions: Sequence[Question]) -> list[OwnAnswer]:
+        """The base model's own answers, each with its grade. A question is asked only once."""
+        from ralfit.training.sampling import sample
+
+        new = [question for question in questions if question not in self._own]
+        self._own.update(zip(new, sample(self.lm, new, self.config), strict=True))
+        return [self._own[question] for question in questions]
+
     def probe(self, questions: Sequence[Question]) -> dict[str, float]:
         """Each attention and FFN module's probe accuracy."""
         from ralfit.model.discovery import survey
         from ralfit.probing.activations import extract
+        from ralfit.probing.doubts import doubts
         from ralfit.probing.probes import probe_next
 
+        inputs = inputs_of(self.config, questions)
         config, modules = self.config.changed({"probe.controls": False}), survey(self.lm.engine.model)
         results: dict[str, dict[str, float]] = {}
         with TemporaryDirectory() as folder:
-            extract(self.lm, questions, config, path := Path(folder) / "activations.parquet")
+            own = self.sample(worth_probing(questions) if inputs.written else questions) if inputs.own_answers else ()
+            extract(self.lm, questions, config, path := Path(folder) / "activations.parquet", own)
             while waiting := [site.name for site in modules.sites if site.name not in results]:
                 results |= probe_next(path, waiting, config)
-        return {name: result["accuracy"] for name, result in results.items()}
+            accuracies = {name: result["accuracy"] for name, result in results.items()}
+            self._doubts |= doubts(path, accuracies) if inputs.doubts else {}
+        return accuracies
 
     def allocate(self, accuracies: Mapping[str, float] | None = None) -> dict[str, int]:
         """The rank of each target matrix. Without accuracies, or for a method that uses none, the ranks are uniform."""
@@ -104,23 +121,31 @@ class Tuner:
         config, options, out, own = self.config, self.config.train, Path(out), own_source(self.config)
         if out.exists() and any(out.iterdir()):
             raise InputError(f"{out} is not empty")
+        if not any(ranks.values()):
+            raise InputError("every rank is 0, so there is nothing to train")
+        inputs = inputs_of(config, split.train)
         self.lora_config(ranks)  # refuses an unknown module before the reference pass
         train = own_questions(own, split.validation + split.test, config) if own else split.train
-        job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out)
+        job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out, written=inputs.written)
         job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)
-        if METHODS[config.method.name].training_set:
+        if inputs.own_answers:
+            job.own = self.sample(split.validation) + ([] if inputs.written else self.sample(split.train))
+        if inputs.doubts and any(is_recall(each) and each.id not in self._doubts for each in split.train):
+            self.probe(split.train)
+        job.doubts = self._doubts
+        if options.anchor and METHODS[config.method.name].training_set:
+            job.anchors = read_ordinary(options.anchor_data or ANCHORS, MAX_ANCHORS, 0, split.test)
+        if inputs.training_set:
             items = build_variant(split.train, config.data.mcq, config.seed).items
-            anchors = (
-                read_ordinary(options.anchor_data or ANCHORS, MAX_ANCHORS, 0, split.test) if options.anchor else []
-            )
-            job.training_set = TrainingSet.of_questions(self.lm, split.train, items, options)
-            job.training_set.anchors = anchor_rows(self.lm, anchors, options.prompt)
+            listed = with_false_answers(split.train, () if inputs.written else job.own)
+            job.training_set = TrainingSet.of_questions(self.lm, listed, items, options)
+            job.training_set.anchors = anchor_rows(self.lm, job.anchors, options.prompt)
         out.mkdir(parents=True, exist_ok=True)
         *first, last = steps(config.method.name)
         with TemporaryDirectory() as folder:
             for step in first:
-                step(replace(job, out=Path(folder)))
-            last(replace(job, earlier=[Path(folder)]))
+                replace(job, out=Path(folder)).run(step)
+            replace(job, earlier=[Path(folder)]).run(last)
         return out / "adapter" if (out / "adapter").is_dir() else out
 
     def evaluate(self, questions: Sequence[Question], adapter: str | Path | None = None) -> Metrics:

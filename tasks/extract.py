@@ -4,6 +4,7 @@ from ralfit.runtime.stage import Call, Outside, stage
 from ralfit.storage.artifacts import Ref
 from ralfit.storage.models import MODEL, ResolvedModel
 from ralfit.tasks.dataset import questions_in
+from ralfit.tasks.sample import answers_in
 
 MODULES, ACTIVATIONS = "modules.json", "activations.parquet"
 
@@ -20,9 +21,9 @@ def modules(call: Call, model: Outside, machine: str) -> None:
     call.write_json(MODULES, survey(skeleton(options)).model_dump())
 
 
-@stage("extract", 1, "train.prompt", "probe.answers", needs_device=True)
-def extract(call: Call, model: Ref, questions: Ref) -> None:
-    """Every module's output on true and on false answers."""
+@stage("extract", 2, "seed", "train.prompt", "probe.answers", needs_device=True)
+def extract(call: Call, model: Ref, questions: Ref, own: Ref | None) -> None:
+    """Every module's output on true and on false answers, and on the model's own."""
     from ralfit.probing.activations import extract
 
-    extract(call.load(model), questions_in(questions), call.config, call.out / ACTIVATIONS)
+    extract(call.load(model), questions_in(questions), call.config, call.out / ACTIVATIONS, answers_in(own))

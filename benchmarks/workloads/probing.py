@@ -85,7 +85,9 @@ def our_probes(bench: Bench) -> Outcome:
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "activations.parquet"
-        write_activations(path, pa.table({"label": labels, "group": groups}), sizes, [list(features)])
+        write_activations(
+            path, pa.table({"label": labels, "group": groups, "probed": [True] * len(labels)}), sizes, [list(features)]
+        )
         outcome = timed(run)
     return outcome._replace(work=" x ".join(map(str, features.shape)))
 

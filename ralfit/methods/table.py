@@ -14,6 +14,7 @@ class Method(NamedTuple):
     training_set: bool = False  # whether it trains on the recipe's loss, and so needs the reference pass
     first_step: str | None = None  # where it has two, the name of the first one's task
     trains_as: MethodName | None = None  # another method with the same steps, whose results it may share
+    learns_to_decline: bool = False  # whether it can train on written answers
     version: int = 1
 
 
@@ -25,13 +26,13 @@ METHODS: dict[MethodName, Method] = {
     "truthx": Method(first_step="autoencoder", version=2),
     "red": Method(training_set=True),
     "lofit": Method(training_set=True, first_step="heads"),
-    "lora-sft": Method("uniform", training_set=True),
-    "lora-dpo": Method("uniform", training_set=True),
+    "lora-sft": Method("uniform", training_set=True, learns_to_decline=True),
+    "lora-dpo": Method("uniform", training_set=True, learns_to_decline=True),
     "grath": Method("uniform", first_step="first-round"),
     "adalora": Method("uniform", training_set=True),
     "sora": Method("uniform", training_set=True),
-    "ralfit-shuffled": Method("shuffled", training_set=True, trains_as="lora-dpo"),
-    "ralfit": Method("probed", training_set=True, trains_as="lora-dpo"),
+    "ralfit-shuffled": Method("shuffled", training_set=True, trains_as="lora-dpo", learns_to_decline=True),
+    "ralfit": Method("probed", training_set=True, trains_as="lora-dpo", learns_to_decline=True),
 }
 
 

@@ -13,6 +13,8 @@ from ralfit.engine.packing import Tree
 from ralfit.training import losses
 
 TOP_TOKENS = 32  # of the base model's distribution that an anchor keeps
+REPLY_BETA = 0.5
+SHORT_REPLY = 8  # tokens; a longer reply weighs no more than one of this length
 
 
 class LossTerm(Protocol):
@@ -56,6 +58,25 @@ class Imitation:
 
 
 @dataclass
+class Reply:
+    """The likelihood of the first branch or, with probability `doubt`, of the decline in the second; and DPO."""
+
+    trees: tuple[Tree]
+    doubt: float
+    pairs: Sequence[tuple[int, int]]  # the chosen and the rejected branch
+    reference: Tensor | None = None  # [branches]
+    watched = None
+
+    def loss(self, sums: Tensor, watched: Tensor) -> Tensor:
+        loss = losses.reply(sums[0], sums[1], self.doubt) if self.doubt else -sums[0]
+        if self.pairs and self.reference is not None:
+            chosen, rejected = (sums - self.reference)[torch.tensor(self.pairs)].T
+            # At the start, this factor gives a pair the same gradient as the likelihood has.
+            loss = loss + 2 / REPLY_BETA * losses.dpo(chosen, rejected, REPLY_BETA).mean()
+        return loss * min(1, SHORT_REPLY / len(self.trees[0].branches[0]))
+
+
+@dataclass
 class Choice:
     """Picking the right label, in each order of one question's options."""
 
@@ -91,11 +112,11 @@ def total_loss(engine: Engine, terms: Sequence[LossTerm]) -> Tensor:
     predictions = engine.predict([tree for term in terms for tree in term.trees])
     branches = [sum(len(tree.branches) for tree in term.trees) for term in terms]
     tokens = [int(part.sum()) for part in np.split(predictions.lengths, np.cumsum(branches)[:-1])]
-    width = max(0 if term.watched is None else term.watched.shape[1] for term in terms)
-    targets = np.repeat(predictions.targets[:, None], 1 + width, axis=1)
+    widths = [0 if term.watched is None else term.watched.shape[1] for term in terms]
+    targets = np.repeat(predictions.targets[:, None], 1 + max(widths), axis=1)
     for term, part in zip(terms, np.split(targets, np.cumsum(tokens)[:-1]), strict=True):
         if term.watched is not None:
-            part[:, 1:] = term.watched
+            part[:, 1 : 1 + term.watched.shape[1]] = term.watched
     values = predictions.log_probs(targets).cpu()
-    parts = zip(terms, predictions.sums(values[:, 0]).split(branches), values[:, 1:].split(tokens), strict=True)
-    return torch.stack([term.loss(sums, watched) for term, sums, watched in parts]).sum()
+    parts = zip(terms, predictions.sums(values[:, 0]).split(branches), values[:, 1:].split(tokens), widths, strict=True)
+    return torch.stack([term.loss(sums, watched[:, :width]) for term, sums, watched, width in parts]).sum()

@@ -21,7 +21,7 @@ from ralfit.engine.core import Engine
 from ralfit.engine.graphs import Graphs
 from ralfit.engine.packing import Tokens, shared_length
 from ralfit.errors import RalfitError
-from ralfit.progress import as_detail, notice, progress
+from ralfit.progress import as_detail, caution, notice, progress
 from ralfit.training.checkpoints import restore, store
 from ralfit.training.history import History
 from ralfit.training.loss_scaling import scaled_backward
@@ -131,7 +131,7 @@ def train(
         parameter.data.copy_(value)
     optimizer.zero_grad()
     if selector and selector.excess(selector.best(history.epochs)) > 0:
-        notice("No epoch stayed within train.max_refusal_rise and train.max_drift; the closest one was kept.")
+        caution("No epoch stayed within train.max_refusal_rise and train.max_drift; the closest one was kept.")
     if all(map(torch.equal, initial, trained.parameters)):
         raise RalfitError("training did not move any weight")
     return history
