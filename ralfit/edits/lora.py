@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
+from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model, get_peft_model_state_dict
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors import safe_open
 from transformers.pytorch_utils import Conv1D
@@ -74,15 +74,34 @@ def dropping_out(model: Any) -> Iterator[None]:
 def loaded(model: Any, folder: Path, trainable: bool = False) -> Iterator[PeftModel]:
     with _restoring(model):
         try:
-            adapter = PeftModel.from_pretrained(model, folder, is_trainable=trainable)
+            config = PeftConfig.from_pretrained(folder)
+            outer = _outer_name(model, config)
+            adapter = PeftModel.from_pretrained(
+                model, folder, is_trainable=trainable, config=config, key_mapping={outer: ""} if outer else None
+            )
         except (RuntimeError, ValueError) as error:
             raise InputError(f"the adapter in {folder} does not fit this model: {str(error)[:200]!r}") from None
         with safe_open(folder / WEIGHTS, "pt") as stored:  # PEFT ignores weights that match no module
             expected = get_peft_model_state_dict(adapter, save_embedding_layers=False)
-            if odd := sorted(key for key in set(stored.keys()) ^ set(expected) if "lora_" in key):
+            names = {key.replace(outer, "") for key in stored.keys()}  # noqa: SIM118
+            if odd := sorted(key for key in names ^ set(expected) if "lora_" in key):
                 raise InputError(f"the adapter in {folder} does not fit this model: {odd[0]} is on one side only")
         mix_precision(model.eval())
         yield adapter
+
+
+def _outer_name(model: Any, config: Any) -> str:
+    """An export names its modules as a multimodal checkpoint does, even where only the text part of that is loaded.
+
+    Takes that part of the names out of `config`, and returns it.
+    """
+    outer, targets = "language_model.", config.target_modules
+    if any(outer in name for name, _ in model.named_modules()) or not any(outer in name for name in targets or ()):
+        return ""
+    config.target_modules = {name.replace(outer, "") for name in targets}
+    for patterns in (config.rank_pattern, config.alpha_pattern):
+        patterns |= {name.replace(re.escape(outer), ""): patterns.pop(name) for name in list(patterns)}
+    return outer
 
 
 @contextmanager

@@ -37,6 +37,8 @@ def test_every_export_keeps_the_checkpoints_names_and_files(kind, tmp_path):
         trained.export(format, tmp_path / format)
         keys = load_file(tmp_path / format / "adapter_model.safetensors")
         assert {".language_model." in key for key in keys} == {bool(sees)}
+        with loaded(model, tmp_path / format):  # as `ralfit eval --adapter` does
+            torch.testing.assert_close(logits(model), expected, atol=1e-3, rtol=0)
         served = PeftModel.from_pretrained(auto.from_pretrained(base), tmp_path / format)
         torch.testing.assert_close(logits(served), expected, atol=1e-3, rtol=0)
 
