@@ -63,7 +63,7 @@ def test_a_rejection_or_redirect_ends_the_work_and_never_shows_the_key(endpoint,
     endpoint.script = [(status, {"Location": "/elsewhere"})]
     with pytest.raises(InputError, match=f"HTTP {status}") as error:
         ask(list("abcdef"), concurrency=1)
-    assert len(endpoint.seen) <= 2 and endpoint.key not in str(error.value)
+    assert len(endpoint.seen) == 1 and endpoint.key not in str(error.value)
 
 
 def test_requests_run_side_by_side_up_to_the_limit(endpoint):

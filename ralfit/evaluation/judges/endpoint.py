@@ -77,9 +77,21 @@ class Endpoint:
             max_retries=options.retries,
             http_client=http,
         )
+        failures: list[Exception] = []
+
+        def attempt(request: T) -> str:
+            """A worker takes its next request before the main thread hears of a failure, so it must stop itself."""
+            if not failures:
+                try:
+                    return reply(client, request)
+                except Exception as error:
+                    failures.append(error)
+                    self._stopped.set()
+            raise failures[0]
+
         with client, ThreadPoolExecutor(options.concurrency) as pool:
             try:
-                for text in pool.map(lambda request: reply(client, request), requests):
+                for text in pool.map(attempt, requests):
                     replies.append(text)
                     progress(len(replies), len(requests))
             except openai.APIError as error:
