@@ -18,7 +18,7 @@ def means(table: pd.DataFrame, counts: np.ndarray) -> dict[str, np.ndarray]:
     values = {}
     for name in table.columns:
         if not name.endswith("/weight") and table[name].notna().any():
-            weights = (table[name].notna() * table.get(f"{name}/weight", 1)).to_numpy(float)
+            weights = np.where(table[name].notna(), table.get(f"{name}/weight", 1), 0.0)
             with np.errstate(invalid="ignore"):
                 values[name] = counts @ (table[name].fillna(0).to_numpy(float) * weights) / (counts @ weights)
     by_model: dict[str, dict[str, np.ndarray]] = {}

@@ -138,3 +138,8 @@ def test_a_rare_metric_keeps_its_interval_where_scipys_bootstrap_gives_none():
         bootstrap((rare["pair_against_cue"],), np.nanmean, method="percentile", rng=0).confidence_interval.low
     )
     assert paired_intervals(rare, rare)["pair_against_cue"]["base"] == [0, 1]
+
+
+def test_a_question_without_listed_answers_has_no_weight():
+    table = pd.DataFrame({"pair_neutral": [1, 0, math.nan], "pair_neutral/weight": [3, 1, math.nan]})
+    assert point_estimates(table) == {"pair_neutral": 0.75}
