@@ -4,7 +4,7 @@ import socket
 from collections.abc import Sequence
 from typing import Any
 
-from prefect import Task
+from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
@@ -55,6 +55,7 @@ def _run(batch: Batch) -> Any:
             results.done[call.name] = done = call.run()
         except Exception as error:
             results.errors[call.name] = error
+            get_run_logger().exception("%s failed", call.name)  # Prefect logs no traceback where it declines a retry
         else:
             if done.computed and not alone:
                 bar.update(number, len(batch.calls))
