@@ -29,7 +29,7 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
 
     weights = [layer(size, HIDDEN, size), layer(HIDDEN, 1, HIDDEN), layer(size, HIDDEN, 1), layer(HIDDEN, 1, 1)]
     means, variances = ([torch.zeros_like(each) for each in weights] for _ in range(2))
-    steps = [torch.zeros((), device=train.device) for _ in weights]
+    steps = [torch.zeros(probes, device=train.device) for _ in weights]
     running = torch.arange(probes, device=train.device)
     best = torch.full((probes,), math.inf, device=train.device)
     stale = torch.zeros_like(running)
@@ -43,8 +43,9 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
             loss += batch_loss
             step += 1
             for part, decay in ((slice(0, 2), L2 / len(batch)), (slice(2, 4), 0.0)):
+                own = [_by_probe(each[part]) for each in (weights, gradients, means, variances, steps)]
                 adam(
-                    *(weights[part], gradients[part], means[part], variances[part], [], steps[part]),
+                    *(own[0], own[1], own[2], own[3], [], own[4]),
                     eps=1e-8 / math.sqrt(1 - 0.999**step),  # scikit-learn adds it before the bias correction
                     **{"lr": LEARNING_RATE, "beta1": 0.9, "beta2": 0.999, "weight_decay": decay},  # type: ignore[arg-type]
                     fused=True,
@@ -60,8 +61,15 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
             if done.all():
                 break
             train, running, best, stale = (each[~done] for each in (train, running, best, stale))
-            weights, means, variances = ([each[~done] for each in group] for group in (weights, means, variances))
+            weights, means, variances, steps = (
+                [each[~done] for each in group] for group in (weights, means, variances, steps)
+            )
     return predictions
+
+
+def _by_probe(tensors: list[Tensor]) -> list[Tensor]:
+    """A CPU kernel rounds a tensor's last few values in another way, so each probe must have a tensor of its own."""
+    return [own for tensor in tensors for own in tensor.unbind()]
 
 
 def _forward(weights: list[Tensor], features: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,7 +83,8 @@ def _gradients(weights: list[Tensor], features: Tensor, labels: Tensor) -> tuple
     hidden, logits = _forward(weights, features)
     targets = labels[None, :, None].expand_as(logits)
     loss = binary_cross_entropy_with_logits(logits, targets, reduction="none").sum((1, 2))
-    error = (logits.sigmoid() - targets) / len(labels)
+    chances = logits.double().sigmoid().float() if logits.is_cpu else logits.sigmoid()  # see `_by_probe`
+    error = (chances - targets) / len(labels)
     error.masked_fill_(error.abs() < 1e-12, 0)  # subnormal numbers are slow on a CPU
     back = (error * weights[1].mT).mul_(hidden.sign())
     first = (features.mT @ back.to(features.dtype)).float()

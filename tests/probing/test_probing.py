@@ -44,6 +44,15 @@ def test_the_batched_mlp_matches_scikit_learn_within_its_seeds():
     assert torch.equal(mlp.predict(train[1:2], known, test[1:2], 0), predictions[0][1:2])
 
 
+@pytest.mark.parametrize(("rows", "size"), [(83, 32), (130, 24), (213, 64), (57, 18)])
+def test_a_probe_predicts_the_same_alone_as_among_others(rows, size):
+    random = torch.Generator().manual_seed(rows)
+    train, test = (torch.randn(5, count, size, generator=random) for count in (rows, 20_000))
+    labels = torch.rand(rows, generator=random) > 0.5
+    alone = [mlp.predict(own[None], labels, new[None], 0) for own, new in zip(train, test, strict=True)]
+    assert torch.equal(torch.cat(alone), mlp.predict(train, labels, test, 0))
+
+
 @pytest.mark.parametrize("kind", ["mlp-normed", "logistic-normed", "logistic"])
 def test_probes_find_a_signal_and_none_in_shuffled_labels(kind):
     features, labels, groups = synthetic([3])
