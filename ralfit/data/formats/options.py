@@ -85,9 +85,7 @@ class Options(Format):
         rivals = [name for name, other in others if other != reading]
         if not rivals or (style == "letter" and all(listed.labels for listed in rows.values())):
             return reading
-        hub_layout = (*self.layout["options"], column) in _COUNTED_FROM_0 and isinstance(
-            table.rows[0][1][column], int
-        )
+        hub_layout = (*self.layout["options"], column) in _COUNTED_FROM_0 and isinstance(table.rows[0][1][column], int)
         if style == "from0" and hub_layout and (0 in reading.values() or len(rows) < _ROWS_THAT_HOLD_A_0):
             return reading
         number = next(number for number in rows if reading[number] != fitting[rivals[0]][number])
