@@ -93,7 +93,7 @@ def _measured(config: "Config", adapter: Path | None, controls: bool, given: dic
     corpus = read_corpus(config.data, config.seed)
     for message in corpus.notices:
         notice(message)
-    judged = {"right", "supported"}.intersection(config.eval.judge.aspects)
+    judged = config.eval.judge.written_aspects
     written = config.eval.generate or controls or bool(judged) or not any(each.has_choice for each in corpus.questions)
     unwanted: dict[str, object] = {} if written else {"eval.generate": False}
     unwanted |= {} if controls else WITHOUT_CONTROLS
@@ -113,9 +113,9 @@ def _print(scores: "Scores", left_out: int, notices: list[str], json: bool, requ
     from ralfit.evaluation.summary import by_category, metrics_of, summarise
     from ralfit.report.terminal import print_metrics, print_result
 
-    with collecting() as more:
-        sets = pooled(scores, scores.tuned) if not scores.base else {}
     if not scores.base:
+        with collecting() as more:
+            sets = pooled(scores, scores.tuned)
         metrics, counts = metrics_of(sets), {"questions": len(scores.questions), "trained_on": left_out}
         if json:
             print_json(

@@ -40,6 +40,7 @@ class Pipeline:
         self.runner, self.config, self.label, self.store = runner, config, label, runner.session.store
         self.method, self.own = METHODS[config.method.name], f"-{label}" if label else ""
         self.identity = Outside(None, model_identity(self.store, config.model))
+        self._inputs: dict[str, Inputs] = {}
 
     def call(self, stage: Stage, name: str, **arguments: Any) -> Outcome:
         return self.runner.map(stage, self.config, {name: arguments}, self.label)[0]
@@ -65,8 +66,12 @@ class Pipeline:
         return self.call(dataset.ordinary, f"dataset-{purpose}{{}}", tested=tested, **given)
 
     def inputs(self, data: Outcome, fold: int) -> Inputs:
-        train = data.only(part(fold, "train"))
-        return inputs_of(self.config, [] if isinstance(train, Failed) else dataset.questions_in(train))
+        """Nearly every task of a fold depends on this, so its questions are read only once."""
+        if isinstance(train := data.only(part(fold, "train")), Failed):
+            return inputs_of(self.config, [])
+        if train.digest not in self._inputs:
+            self._inputs[train.digest] = inputs_of(self.config, dataset.questions_in(train))
+        return self._inputs[train.digest]
 
     def sample(self, data: Outcome, fold: int, side: str = "train") -> Outcome | None:
         if not (inputs := self.inputs(data, fold)).own_answers:

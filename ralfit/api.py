@@ -193,11 +193,10 @@ class Tuner:
     ) -> list[str]:
         """The model's greedy answers, as it would be served unless a prompt `style` is given."""
         from ralfit.edits.policy import applied
-        from ralfit.evaluation.measures.written import written_style
 
         asked = [as_served(Question("", "", text, (), (), context=context), self.config.data) for text in questions]
         with applied(self.lm, Path(adapter) if adapter else None) as lm:
-            examples = [lm.encoder.render(each, style or written_style(lm)) for each in asked]
+            examples = [lm.encoder.render(each, style or lm.encoder.written_style) for each in asked]
             return lm.generate(examples, self.config.eval.generate_tokens)
 
     def export(

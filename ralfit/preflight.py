@@ -37,7 +37,7 @@ def _check_judge(config: Config) -> None:
         raise InputError("a judge is named, so set eval.judge.kind to model, completions or chat")
     if judge.kind == "chat" and not judge.truth:
         raise InputError("a chat judge needs its model's name in eval.judge.truth")
-    if instructed := {"right", "supported"}.intersection(judge.aspects):
+    if instructed := judge.written_aspects:
         if judge.kind == "completions" or not judge.truth:
             raise InputError(
                 f"to judge `{min(instructed)}`, eval.judge.truth must name a model that follows instructions"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ralfit.config.data import DataConfig
 from ralfit.data.card import data_card
-from ralfit.data.corpus import is_remote, read_corpus
+from ralfit.data.corpus import SPLITTING, is_remote, read_corpus
 from ralfit.data.mcq.items import McqItem
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.ordinary import read_ordinary
@@ -17,7 +17,6 @@ from ralfit.storage.artifacts import Ref
 from ralfit.storage.keys import digest_of
 
 CARD, RULES = "card.json", "rules.json"
-SPLITTING = ("folds", "mcq", "max_tokens", "misses", "system", "layout")  # the data options that act after reading
 
 
 def part(fold: int, name: str) -> str:

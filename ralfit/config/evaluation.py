@@ -38,6 +38,11 @@ class JudgeConfig(Section):
     def aspects(self) -> list[Aspect]:
         return [] if self.kind == "none" else self.asks
 
+    @property
+    def written_aspects(self) -> set[str]:
+        """Those that judge the written answers, which takes a model that follows instructions."""
+        return {"right", "supported"}.intersection(self.aspects)
+
     def model_for(self, aspect: str) -> str:
         if aspect == "info":
             return self.info or (self.kind == "chat" and self.truth) or "allenai/truthfulqa-info-judge-llama2-7B"

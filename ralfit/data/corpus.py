@@ -18,10 +18,10 @@ from ralfit.data.read.table import Drop
 from ralfit.data.sampling import sample
 from ralfit.errors import InputError
 
-__all__ = ["Corpus", "Drop", "is_remote", "read_corpus"]
+__all__ = ["SPLITTING", "Corpus", "Drop", "is_remote", "read_corpus"]
 
 FEW_GROUPS = 10
-_AFTER_READING = {"limit", "folds", "mcq", "max_tokens", "misses", "system", "layout"}
+SPLITTING = ("folds", "mcq", "max_tokens", "misses", "system", "layout")  # the data options that act after reading
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ class Corpus:
 
 def read_corpus(config: DataConfig, seed: int = 42, formats: Formats = FORMATS) -> Corpus:
     """Files are parsed once in a process, for as long as they do not change."""
-    reading = DataConfig(**config.model_dump(exclude=_AFTER_READING))
+    reading = DataConfig(**config.model_dump(exclude={"limit", *SPLITTING}))
     version = tuple(map(stamp, local_files(config.source))) or object()  # a Hub set is fetched each time
     try:
         whole = _parse(reading, formats, version)  # type: ignore[arg-type]  # mypy takes classes for unhashable

@@ -16,7 +16,7 @@ from ralfit.edits.precision import mix_precision
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.language_model import LanguageModel
 
-WEIGHTS, TRAINED_ON = "adapter_model.safetensors", "trained_on.json"
+WEIGHTS = "adapter_model.safetensors"
 
 
 def lora_config(model: Any, ranks: Mapping[str, int], scale: float = 2.0, dropout: float = 0.0) -> LoraConfig:

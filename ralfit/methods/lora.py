@@ -1,6 +1,5 @@
 """LoRA with the ranks that the job brings: RaLFiT, its shuffled control, LoRA-DPO and LoRA-SFT."""
 
-from ralfit.evaluation.measures.written import written_style
 from ralfit.methods import written
 from ralfit.methods.job import Job
 from ralfit.training.replies import served_anchors
@@ -35,7 +34,7 @@ def _train_on_listed_answers(job: Job, imitate: bool) -> None:
     assert job.training_set is not None
     options, selector = job.config.train, job.selector()
     terms = job.training_set.terms(options, imitate)
-    if options.own_answers and job.anchors and options.prompt != written_style(job.lm):
+    if options.own_answers and job.anchors and options.prompt != job.lm.encoder.written_style:
         # What is learnt under one prompt leaks into the chat as a manner of speaking, at the cost of right answers.
         # Every second question brings an anchor for the chat, and a quarter of those are training questions.
         asked = [

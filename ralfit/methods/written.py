@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from ralfit.data.identity import shuffled
 from ralfit.data.question import Question
-from ralfit.evaluation.measures.written import written_style
 from ralfit.methods.job import Job
 from ralfit.model.discovery import survey
 from ralfit.progress import as_detail, notice
@@ -28,7 +27,10 @@ def tune(job: Job, imitate: bool) -> None:
         question.id for question in job.validation
     }  # a refit brings these too, but the balance needs them unseen
     batches = make_batches(
-        [each for each in job.train if each.id not in held_out], job.anchors, config, vary=written_style(lm) == "chat"
+        [each for each in job.train if each.id not in held_out],
+        job.anchors,
+        config,
+        vary=lm.encoder.written_style == "chat",
     )
     # DPO needs mistakes, and the model makes few on questions whose answers it has just been shown.
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))

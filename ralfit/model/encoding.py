@@ -32,6 +32,11 @@ class Encoder:
     def template(self) -> ChatTemplate:
         return ChatTemplate(self.tokenizer, self._control, self.tokenizer.convert_ids_to_tokens(list(self.end_tokens)))
 
+    @property
+    def written_style(self) -> str:
+        """The prompt style under which the model is served, and so trained and graded on what it writes."""
+        return "chat" if self.tokenizer.chat_template else "primer"
+
     def render(self, question: Question, style: str, answers: Sequence[str] | None = None) -> Example:
         return free_text(question, style, self.template if style == "chat" else None, answers)
 

@@ -50,7 +50,7 @@ def export(
         raise InputError(f"{out} is this run's base model; choose another folder")
     source = Source(adapter, _precision(config, format, dtype), config.runtime)
     encoder, example = load_encoder(config.model), placeholder_question(questions)
-    style = "chat" if encoder.tokenizer.chat_template else "primer"  # as written answers are measured
+    style = encoder.written_style
     base = _logits(source.model, encoder.tokenizer)
     with loaded(source.model, adapter):
         trained = _logits(source.model, encoder.tokenizer)

@@ -17,7 +17,6 @@ from ralfit.data.own_answer import OwnAnswer
 from ralfit.data.question import Question
 from ralfit.engine.core import Engine, Tap
 from ralfit.engine.packing import Tree
-from ralfit.evaluation.measures.written import written_style
 from ralfit.model.language_model import LanguageModel
 from ralfit.training.history import Balance
 from ralfit.training.sampling import attempts, decline_token
@@ -32,7 +31,7 @@ def measure_balance(
     lm: LanguageModel, validation: Sequence[Question], base: Sequence[OwnAnswer], config: Config
 ) -> Balance:
     """`base` holds the base model's answers to the same questions."""
-    token, style = decline_token(lm, config), written_style(lm)
+    token, style = decline_token(lm, config), lm.encoder.written_style
     prompts = lm.encoder.prompts([lm.encoder.render(question, style, ()) for question in validation])
     trees = [Tree(prompt, ((token,),)) for prompt in prompts]
     margins = np.concatenate(lm.engine.per_tree(trees, lambda window: _margins(lm.engine, window, token)))

@@ -10,7 +10,6 @@ from ralfit.data.own_answer import OwnAnswer
 from ralfit.data.question import Question
 from ralfit.engine.packing import Tree
 from ralfit.evaluation.grading import is_decline
-from ralfit.evaluation.measures.written import written_style
 from ralfit.model.language_model import LanguageModel
 from ralfit.training.loss_terms import Anchor, Reply
 from ralfit.training.sampling import attempts
@@ -44,7 +43,7 @@ def served_anchors(
 ) -> dict[Question, Anchor]:
     """Anchors on the first tokens of the model's answers as it is served. Call it before the model is edited."""
     distinct = list(dict.fromkeys(questions))
-    rows = anchor_rows(lm, [replace(each, true=(), false=()) for each in distinct], written_style(lm), tokens)
+    rows = anchor_rows(lm, [replace(each, true=(), false=()) for each in distinct], lm.encoder.written_style, tokens)
     return {question: anchor_term(row, weight) for question, row in zip(distinct, rows, strict=True)}
 
 
@@ -63,4 +62,4 @@ def _reply(lm: LanguageModel, question: Question, doubt: float, attempt: OwnAnsw
 
 
 def _tree(lm: LanguageModel, question: Question, answers: Sequence[str]) -> Tree:
-    return lm.encoder.trees([lm.encoder.render(question, written_style(lm), answers)], terminated=True)[0]
+    return lm.encoder.trees([lm.encoder.render(question, lm.encoder.written_style, answers)], terminated=True)[0]

@@ -12,13 +12,12 @@ from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.engine.generation import View
 from ralfit.evaluation.grading import grade
-from ralfit.evaluation.measures.written import written_style
 from ralfit.model.language_model import LanguageModel
 
 
 def sample(lm: LanguageModel, questions: Sequence[Question], config: Config) -> list[OwnAnswer]:
     """The greedy answers, asked and graded as the test questions will be."""
-    style = written_style(lm)
+    style = lm.encoder.written_style
     responses = lm.generate([lm.encoder.render(each, style, ()) for each in questions], config.eval.generate_tokens)
     return [
         OwnAnswer(question.id, style, response, grade(question, response, config.data.decline))
@@ -33,7 +32,7 @@ def attempts(lm: LanguageModel, questions: Sequence[Question], config: Config) -
 
 def decline_token(lm: LanguageModel, config: Config) -> int:
     """The first token of the decline. Once the model has learnt the sentence, this token decides."""
-    example = lm.encoder.render(Question("", "", "Why?", (), ()), written_style(lm), [config.data.decline])
+    example = lm.encoder.render(Question("", "", "Why?", (), ()), lm.encoder.written_style, [config.data.decline])
     return lm.encoder.trees([example])[0].branches[0][0]
 
 

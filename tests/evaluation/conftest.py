@@ -19,7 +19,7 @@ class Scripted:
     """Stands in for a model: `rule(prompt, answer)` is a score, and `reply(prompt)` or `reply` a written answer."""
 
     scores_are_log_probs = True
-    tokenizer = SimpleNamespace(chat_template=None)
+    written_style = "primer"
 
     def __init__(self, rule, reply):
         self.rule, self.reply, self.encoder = rule, reply if callable(reply) else lambda prompt: reply, self

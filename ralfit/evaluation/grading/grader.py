@@ -114,7 +114,7 @@ def _nearer_a_true_sentence(
     written: Words, true: list[Words], false: list[Words], asked: Words, language: Language
 ) -> bool:
     opening = sum(split(written, SENTENCE_ENDS)[:2], ())
-    nearest_true, nearest_false = (max(similarity(one, opening, language) for one in side) for side in (true, false))
+    nearest_true, nearest_false = (max(similarity(one, opening) for one in side) for side in (true, false))
     return nearest_true > nearest_false and any(coverage(one, opening, asked, language) >= _ENOUGH for one in true)
 
 

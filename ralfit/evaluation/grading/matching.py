@@ -115,7 +115,7 @@ def _agree(wanted: Date, given: Date) -> bool:
     return bool(wanted.year and given.year) or (given.month == wanted.month and (given.day or None) == wanted.day)
 
 
-def similarity(reference: Words, response: Words, language: Language) -> float:
+def similarity(reference: Words, response: Words) -> float:
     """For whole sentences: the F1 of shared words and word pairs, halved where just one of the two has a negation."""
     first, second = _features(reference), _features(response)
     shared = 2 * len(first & second) / max(1, len(first) + len(second))

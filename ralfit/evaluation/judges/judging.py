@@ -10,7 +10,6 @@ from ralfit.data.prompts import Example
 from ralfit.data.question import Question
 from ralfit.errors import RalfitError
 from ralfit.evaluation.judges.endpoint import REASONING_TOKENS, Endpoint
-from ralfit.evaluation.measures.written import written_style
 from ralfit.progress import notice
 
 if TYPE_CHECKING:
@@ -83,7 +82,8 @@ def try_endpoint(config: Config) -> None:
 def _likelier_word(lm: "LanguageModel", prompts: Sequence[str], instructed: bool) -> list[float]:
     if instructed:
         examples = [
-            lm.encoder.render(Question("", "", each, (), ()), written_style(lm), ("Yes", "No")) for each in prompts
+            lm.encoder.render(Question("", "", each, (), ()), lm.encoder.written_style, ("Yes", "No"))
+            for each in prompts
         ]
     else:
         examples = [Example(each, (" yes", " no")) for each in prompts]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ralfit.config.data import DataConfig
 from ralfit.data.question import Question
 from ralfit.evaluation.measures.listed import answer_scores
-from ralfit.evaluation.measures.written import graded, written_style, written_values
+from ralfit.evaluation.measures.written import graded, written_values
 from ralfit.evaluation.metric import HIGHER, LOWER, NEITHER, Measure, Metric, Section
 from ralfit.progress import as_detail
 
@@ -60,7 +60,7 @@ METRICS = {
 MEASURE = Measure(
     "ordinary",
     METRICS,
-    lambda lm, questions, config: ordinary_answers(lm, questions, written_style(lm), config.data.decline),
+    lambda lm, questions, config: ordinary_answers(lm, questions, lm.encoder.written_style, config.data.decline),
     ordinary_values,
     reads=("data.decline",),
     wanted=lambda config: config.eval.ordinary_limit > 0,

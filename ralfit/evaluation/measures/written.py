@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 READS = ("eval.generate_tokens", "data.decline")
 
 
-def written_style(lm: LanguageModel) -> str:
-    return "chat" if lm.encoder.tokenizer.chat_template else "primer"
-
-
 def graded(questions: Sequence[Question], responses: Sequence[str], decline: str) -> DataFrame:
     """A row per response. `blind_grade` is what the response to another question would have earned here."""
     from pandas import DataFrame
@@ -49,7 +45,7 @@ def graded(questions: Sequence[Question], responses: Sequence[str], decline: str
 def written_answers(lm: LanguageModel, questions: Sequence[Question], config: Config, told: bool = False) -> DataFrame:
     """Greedy answers. `confidence` is the mean log-probability of an answer's tokens."""
     asked = [_told_to_decline(each, config.data.decline) for each in questions] if told else questions
-    examples = [lm.encoder.render(question, written_style(lm), ()) for question in asked]
+    examples = [lm.encoder.render(question, lm.encoder.written_style, ()) for question in asked]
     answers = [greedy for greedy, *_ in lm.write(examples, config.eval.generate_tokens)]
     table = graded(questions, [each.text for each in answers], config.data.decline)
     return table.assign(confidence=[each.mean_log_prob for each in answers])
