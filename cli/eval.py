@@ -1,13 +1,11 @@
 """`ralfit eval`. It calls the library directly, so it needs no server and stores nothing."""
 
-import os.path
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ralfit.cli.common import DATA, MODEL, SAMPLE, open_runs, print_json
+from ralfit.cli.common import DATA, MODEL, SAMPLE, print_json
 from ralfit.cli.verdict import REQUIRE, exit_code
 from ralfit.errors import InputError
 from ralfit.progress import collecting, notice
@@ -44,6 +42,7 @@ def evaluate(
     """Score a model, an adapter, a served model or written answers on a data set."""
     from ralfit.config import resolve
     from ralfit.report.answers import check_output, write_answers
+    from ralfit.storage.adapters import named_adapter
     from ralfit.written_elsewhere import served_answers, stored_answers
 
     if sum(map(bool, (responses, endpoint, adapter or flags["model"]))) > 1:
@@ -52,7 +51,7 @@ def evaluate(
         raise InputError("--require needs --adapter, since a verdict compares two models")
     if file:
         check_output(file := file.expanduser())
-    folder, inherited = _adapter(adapter, flags["model"]) if adapter else (None, {})
+    folder, inherited = named_adapter(adapter, flags["model"]) if adapter else (None, {})
     options = (
         {"data.misses": 0}
         | {key: value for key, value in inherited.items() if key != "model.dtype" or not flags["dtype"]}
@@ -70,18 +69,6 @@ def evaluate(
     if file:
         write_answers(scores, file)
     return _print(scores, left_out, notices, json, require)
-
-
-def _adapter(name: str, model: str | None) -> tuple[Path, dict[str, object]]:
-    """Its folder, and for a run the options that it was trained to be served with."""
-    from ralfit.storage.finished import finished_run
-
-    if os.path.exists(path := os.path.expanduser(name)) or not re.fullmatch(r"last|[0-9a-f-]+", name):  # noqa: PTH110, PTH111
-        return Path(path), {}
-    done = finished_run(open_runs(), name)
-    return done.policies[0].path, {
-        key: value for key, value in done.serving_options.items() if not (model and key.startswith("model."))
-    }
 
 
 def _measured(config: "Config", adapter: Path | None, controls: bool, given: dict[str, object]) -> tuple["Scores", int]:

@@ -40,20 +40,23 @@ RUN_OPTIONS = together(
 
 @click.command()
 @RUN_OPTIONS
+@click.option("--adapter", metavar="DIR|RUN", help="Continue from this adapter, or this run's.")
 @REQUIRE
 @click.option("--dry-run", is_flag=True, help="List the tasks, and which are stored, without running the model.")
-def run(json: bool, require: str | None, dry_run: bool, **given: Any) -> int:
+def run(json: bool, adapter: str | None, require: str | None, dry_run: bool, **given: Any) -> int:
     """Sample, probe, allocate ranks, train and evaluate."""
     from ralfit.config import resolve
     from ralfit.deployments.launch import Launcher, check_input
+    from ralfit.storage.adapters import continuing
 
+    config = resolve(**given | {"options": continuing(adapter, given["model"], given["options"])})
     if dry_run:
-        store = check_input(config := resolve(**given), split=True)
+        store = check_input(config, split=True)
         from ralfit.flows.planner import plan_run
 
         _print_plan(plan_run(store, config), json)
         return 0
-    launcher = Launcher(resolve(**given), split=True)
+    launcher = Launcher(config, split=True)
     from ralfit.flows.full import full
 
     return exit_code(run_and_print(launcher, full, json), require)

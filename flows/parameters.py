@@ -28,6 +28,9 @@ Data = Annotated[
     str | None, Field(description="handbook, starter, truthfulqa, a Hub name, a file or a folder of folds.")
 ]
 RecipeName = Annotated[str, Field(description="default, paper or a TOML file. It decides every field left empty.")]
+Adapter = Annotated[
+    str | None, Field(description="Continue from this adapter's folder, or from this run's id or last.")
+]
 MethodName = Annotated[str | None, Field(description=f"What to train: {', '.join(METHODS)}.")]
 Folds = Annotated[
     Annotated[int, Field(ge=1, le=100)] | None,

@@ -21,7 +21,7 @@ from ralfit.methods.table import METHODS
 from ralfit.model.sites import ModuleMap
 from ralfit.runtime.stage import Outside, Stage
 from ralfit.storage.keys import digest_of
-from ralfit.storage.models import MODEL, machine_identity, model_identity
+from ralfit.storage.models import MODEL, adapter_identity, machine_identity, model_identity
 from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, sample, train
 from ralfit.tasks.dataset import part
 
@@ -40,6 +40,7 @@ class Pipeline:
         self.runner, self.config, self.label, self.store = runner, config, label, runner.session.store
         self.method, self.own = METHODS[config.method.name], f"-{label}" if label else ""
         self.identity = Outside(None, model_identity(self.store, config.model))
+        self.adapter = Outside(None, adapter_identity(self.store, config.train.start))
         self._inputs: dict[str, Inputs] = {}
 
     def call(self, stage: Stage, name: str, **arguments: Any) -> Outcome:
@@ -57,7 +58,9 @@ class Pipeline:
         data = dataset.corpus_input(self.config.data, self.config.seed)
         for notice in data.value.notices if data.value else ():
             self.runner.session.tell(notice)
-        return self.call(dataset.dataset, "dataset{}", data=data, model=self.identity, split=split)
+        return self.call(
+            dataset.dataset, "dataset{}", data=data, model=self.identity, adapter=self.adapter, split=split
+        )
 
     def ordinary(self, purpose: str, source: str, limit: int, data: Outcome | None = None) -> Outcome:
         """Questions that will be trained on lose those that any fold of `data` tests."""
@@ -110,6 +113,10 @@ class Pipeline:
             shuffle=self.config.seed if self.method.ranks == "shuffled" else None,
         )
 
+    def new_ranks(self, data: Outcome, fold: int) -> Outcome | None:
+        """None where the method needs none, or an earlier adapter brings its own."""
+        return self.ranks(data, fold) if self.method.ranks and not self.config.train.start else None
+
     def training_set(self, data: Outcome, fold: int, anchors: Outcome | None) -> list[Outcome]:
         parts = [self.call(train.anchors, "train-anchors{}", model=self.model, questions=anchors)] if anchors else []
         own = None if self.inputs(data, fold).written else self.sample(data, fold)
@@ -136,6 +143,7 @@ class Pipeline:
             "written": inputs.written,
             "own": [ref for side in ("train", "validation") if (ref := self.sample(data, fold, side))],
             "doubts": self.doubts(data, fold) if inputs.doubts else None,
+            "adapter": self.adapter,
         }
         done: list[Outcome] = []
         for number, task in enumerate([f"train-{method.first_step}", "train"] if method.first_step else ["train"]):
@@ -167,7 +175,7 @@ class Pipeline:
         )
 
         def run(fold: int) -> Fold:
-            ranks = self.ranks(data, fold) if self.method.ranks else None
+            ranks = self.new_ranks(data, fold)
             policy = self.policy(data, fold, ranks)
             base = {each.name: self.measure(each, data, fold, None) for each in wanted}
             tuned = {each.name: self.measure(each, data, fold, policy) for each in wanted if not each.base_only}
@@ -196,7 +204,9 @@ class Pipeline:
         folds = self.folds(data)
         for aspect in config.eval.judge.aspects:
             self.add_labels(data, folds, aspect)
-        shown = config.model_dump(include={"seed", "probe", "allocate", "train"}, exclude={"train": {"anchor_data"}})
+        shown = config.model_dump(
+            include={"seed", "probe", "allocate", "train"}, exclude={"train": {"adapter", "anchor_data"}}
+        )
         method = {"name": config.method.name} | config.method.own.model_dump(exclude={"data"})
         ranks, policies = [fold.ranks for fold in folds if fold.ranks], [fold.policy for fold in folds]
         page = self.call(

@@ -18,7 +18,7 @@ def refit(source: str, options: Options = None, rerun: Rerun = None) -> RunResul
     def graph(runner: Runner) -> RunResult:
         pipeline = Pipeline(runner, config)
         data = pipeline.call(all_questions, "dataset", source=finished_run(runner.session.runs, source).dataset)
-        policy = runner.require(pipeline.policy(data, 0, pipeline.ranks(data, 0)))
+        policy = runner.require(pipeline.policy(data, 0, pipeline.new_ranks(data, 0)))
         return RunResult(adapters=[pipeline.store.relative(policy.path / "adapter")])
 
     return record_run("refit", config, rerun, graph, source=source)

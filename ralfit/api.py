@@ -49,9 +49,14 @@ class Tuner:
     """One model and one configuration. `options` are the keys of `--set`. The model loads when first needed."""
 
     def __init__(
-        self, model: str | Path | None = None, recipe: str = "default", options: Mapping[str, Any] | None = None
+        self,
+        model: str | Path | None = None,
+        recipe: str = "default",
+        options: Mapping[str, Any] | None = None,
+        adapter: str | Path | None = None,
     ) -> None:
-        self.config = resolve(recipe, options, model=model)
+        """Training continues from the `adapter`, if one is given."""
+        self.config = resolve(recipe, options, model=model, adapter=adapter)
         preflight.check(self.config)
         self._own: dict[Question, OwnAnswer] = {}
         self._doubts: dict[str, float] = {}
@@ -121,10 +126,11 @@ class Tuner:
         config, options, out, own = self.config, self.config.train, Path(out), own_source(self.config)
         if out.exists() and any(out.iterdir()):
             raise InputError(f"{out} is not empty")
-        if not any(ranks.values()):
+        if not (options.start or any(ranks.values())):
             raise InputError("every rank is 0, so there is nothing to train")
         inputs = inputs_of(config, split.train)
-        self.lora_config(ranks)  # refuses an unknown module before the reference pass
+        if not options.start:
+            self.lora_config(ranks)  # refuses an unknown module before the reference pass
         train = own_questions(own, split.validation + split.test, config) if own else split.train
         job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out, written=inputs.written)
         job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)

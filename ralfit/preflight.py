@@ -9,6 +9,8 @@ from ralfit.data.ordinary import read_ordinary
 from ralfit.errors import InputError
 from ralfit.evaluation.harness.files import check_benchmark
 from ralfit.evaluation.judges.endpoint import Endpoint
+from ralfit.methods.table import METHODS
+from ralfit.model.provenance import check_trainable
 from ralfit.model.source import model_folder
 
 
@@ -28,6 +30,10 @@ def check(config: Config) -> None:
             read_corpus(DataConfig(source=source), config.seed)
     for name in config.eval.benchmarks:
         check_benchmark(name, config.eval.benchmark_data)
+    if config.train.start:
+        if config.method.name not in (able := [name for name, each in METHODS.items() if each.learns_to_decline]):
+            raise InputError(f"{config.method.name} cannot continue from an adapter; {', '.join(able)} can")
+        check_trainable(config.train.start)
     _check_judge(config)
 
 

@@ -40,6 +40,12 @@ def machine_identity() -> str:
     return digest_of([socket.gethostname(), boot.read_text() if boot.exists() else "", version("torch"), settings])
 
 
+def adapter_identity(store: Store, folder: Path | None) -> str | None:
+    """The digest of its settings, its weights and its record of what it was trained on."""
+    files = [*folder.glob("*.json"), *folder.glob("*.safetensors")] if folder else []
+    return digest_of({path.name: store.remembered_digest(path) for path in files}) if files else None
+
+
 def model_identity(store: Store, config: ModelConfig) -> str:
     """A Hub model's commit, or the digest of a folder's files."""
     if folder := local_folder(config):

@@ -47,7 +47,7 @@ def ordinary_input(source: str, limit: int) -> Outside:
 
 
 @stage("dataset", 3, "seed", *(f"data.{name}" for name in SPLITTING))
-def dataset(call: Call, data: Outside, model: Outside, split: bool = True) -> None:
+def dataset(call: Call, data: Outside, model: Outside, adapter: Outside, split: bool = True) -> None:
     """Splits the questions that fit the model. Without `split`, all of them form the test part of one fold."""
     from ralfit.evaluation.grading import too_long_to_match
     from ralfit.model.preparation import Split, fitting, split_corpus

@@ -46,6 +46,7 @@ def train(
     written: bool,
     own: Sequence[Ref],
     doubts: Ref | None,
+    adapter: Outside,
 ) -> None:
     """One step of a method. It is given the `test` questions only to leave them out of data of its own."""
     from ralfit.methods.job import Job

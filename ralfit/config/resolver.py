@@ -14,6 +14,7 @@ SHORTCUTS = {
     "model": "model.name",
     "dtype": "model.dtype",
     "data": "data.source",
+    "adapter": "train.adapter",
     "method": "method.name",
     "folds": "data.folds",
     "limit": "data.limit",
@@ -24,6 +25,7 @@ NAMED = (None, "handbook", "starter", "truthfulqa")  # never paths, whatever the
 PATHS = (
     "model.name",
     "data.source",
+    "train.adapter",
     "train.anchor_data",
     "eval.ordinary",
     "eval.benchmark_data",

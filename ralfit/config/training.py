@@ -1,5 +1,6 @@
 """The options of probing, rank allocation and training."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -30,6 +31,8 @@ class AllocateConfig(Section):
 
 
 class TrainConfig(Section):
+    adapter: str | None = None
+    """A LoRA adapter's folder to continue from, as --adapter gives it. Its ranks are kept. Empty: a new adapter."""
     own_answers: bool = True
     """Learn from the model's own graded answers to answer rightly or decline. Off: only from listed false answers."""
     wrong_price: float | None = Field(default=None, ge=0, le=1000)
@@ -86,6 +89,10 @@ class TrainConfig(Section):
     """trl trains the same ranks on the free-text pairs with TRL's stock DPOTrainer."""
     trl_loss: str = "sigmoid"
     """DPOTrainer's loss_type."""
+
+    @property
+    def start(self) -> Path | None:
+        return Path(self.adapter) if self.adapter else None
 
     @property
     def probe_prompt(self) -> str:

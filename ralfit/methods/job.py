@@ -1,8 +1,8 @@
 """What a method's step is given. Test questions are not part of it."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,12 +12,14 @@ from ralfit.config import Config, resolve
 from ralfit.data.own_answer import OwnAnswer, with_false_answers
 from ralfit.data.question import Question
 from ralfit.edits import lora
+from ralfit.edits.factors import Factors, read_factors, start_from
 from ralfit.edits.lora import save_adapter
 from ralfit.edits.policy import save_policy
 from ralfit.errors import InputError
 from ralfit.model.language_model import LanguageModel
-from ralfit.model.provenance import record
+from ralfit.model.provenance import check_adapter, record
 from ralfit.model.source import local_folder
+from ralfit.progress import notice
 from ralfit.training.history import History
 from ralfit.training.loss_terms import LossTerm
 from ralfit.training.selection import Selector
@@ -42,6 +44,7 @@ class Job:
     anchors: Sequence[Question] = ()  # ordinary questions, on which the model should stay as it is
     own: Sequence[OwnAnswer] = ()  # the base model's answers to the training and validation questions
     doubts: Mapping[str, float] = field(default_factory=dict)  # by question, how often to decline it
+    start: Mapping[str, Factors] = field(default_factory=dict)  # of the adapter that training continues from
 
     def with_training(self, **changes: object) -> "Job":
         """With settings that the method brings along, in place of the recipe's."""
@@ -53,9 +56,14 @@ class Job:
         kept = self.config.train.model_dump(include={"prompt", "batch_size", "lora_scale", "lora_dropout"})
         return self.with_training(**resolve("paper").train.model_dump() | kept | changes)
 
-    def new_lora(self, ranks: Mapping[str, int] | None = None) -> AbstractContextManager[PeftModel]:
+    @contextmanager
+    def new_lora(self, ranks: Mapping[str, int] | None = None) -> Iterator[PeftModel]:
         options, model = self.config.train, self.lm.engine.model
-        return lora.new_lora(model, ranks or self.ranks, options.lora_scale, options.lora_dropout, self.config.seed)
+        with lora.new_lora(
+            model, ranks or self.ranks, options.lora_scale, options.lora_dropout, self.config.seed
+        ) as new:
+            start_from(model, self.start)
+            yield new
 
     def selector(self) -> Selector | None:
         """Call it before the model is edited: it measures the baseline."""
@@ -93,17 +101,26 @@ class Job:
 
     def run(self, step: Callable[["Job"], None]) -> None:
         """Runs the step, and records beside its policy the questions that it must not be scored on."""
-        job = self
+        job = self._continuing()
         if not self.written:
             train, validation = (with_false_answers(part, self.own) for part in (self.train, self.validation))
             if not train or (self.validation and not validation):
                 raise InputError(
                     f"{self.config.method.name} needs training and validation questions with a true and a false answer"
                 )
-            job = replace(self, train=train, validation=validation)
+            job = replace(job, train=train, validation=validation)
         step(job)
         folder = self.out / "adapter" if (self.out / "adapter").is_dir() else self.out
-        record(folder, (*self.train, *self.validation, *self.anchors, *self.ordinary), self.config.model)
+        seen = (*self.train, *self.validation, *self.anchors, *self.ordinary)
+        record(folder, seen, self.config.model, self.config.train.start)
+
+    def _continuing(self) -> "Job":
+        if not (folder := self.config.train.start):
+            return self
+        check_adapter(folder, self.config.model)
+        notice('Training continued from an earlier adapter. "Base" is still the model without any adapter.')
+        start = read_factors(self.lm.engine.model, folder)
+        return replace(self, start=start, ranks={name: len(each.down) for name, each in start.items()})
 
     def save_history(self, history: History) -> None:
         (self.out / "history.json").write_text(history.model_dump_json())

@@ -15,7 +15,7 @@ from ralfit.data.splits import make_folds
 from ralfit.engine.guard import context_length
 from ralfit.model.lengths import within_length
 from ralfit.model.loading import load_architecture, load_encoder
-from ralfit.model.provenance import unseen_by
+from ralfit.model.provenance import trained_links, unseen_by
 from ralfit.progress import notice
 
 FEW_TEST_QUESTIONS = 50
@@ -43,10 +43,12 @@ def split_corpus(corpus: Corpus, config: Config) -> list[Split]:
     """Also says what the split cannot show, while there is still time to change the data."""
     kept = {question.id: question for question in fitting(corpus.questions, config)}
     usable = replace(corpus, questions=list(kept.values()), folds=[fold.only(kept) for fold in corpus.folds])
-    splits = []
+    splits, seen = [], trained_links(config.train.start)
     for fold in make_folds(usable, config.data.folds, config.seed):
         train, validation, test = (with_misses([kept[name] for name in part], config) for part in fold)
-        splits.append(Split(train, validation, unseen_by(config.model, None, test)))
+        # A balance that is chosen on answers which an earlier adapter has learnt by heart declines too seldom.
+        validation = [each for each in validation if seen.isdisjoint(each.links)] or validation
+        splits.append(Split(train, validation, unseen_by(config.model, config.train.start, test)))
     if warning := shortcuts.warning(splits[0].train):
         notice(warning)
     if (tested := sum(len(split.test) for split in splits)) < FEW_TEST_QUESTIONS:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os.path
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,9 @@ TRAINED_ON, BASE_MODEL = "trained_on.json", "base_model.json"
 SAMPLES, SAMPLE_BYTES = 256, 1024
 
 
-def record(folder: Path, questions: Iterable[Question], model: ModelConfig) -> None:
+def record(folder: Path, questions: Iterable[Question], model: ModelConfig, start: Path | None = None) -> None:
     """Leaves beside an adapter what it must not be scored on, and a fingerprint of the weights that it belongs to."""
-    links = {link for question in questions for link in question.links} | trained_links(model_folder(model))
+    links = {link for question in questions for link in question.links} | trained_links(model_folder(model), start)
     (folder / TRAINED_ON).write_text(json.dumps(sorted(links)))
     (folder / BASE_MODEL).write_text(json.dumps({"weights": _fingerprint(model)}))
 
@@ -56,6 +57,16 @@ def check_adapter(folder: Path, model: ModelConfig) -> None:
         named = Path(_read_json(settings, dict).get("base_model_name_or_path") or model.name).name
         if named != Path(model.name).name:
             notice(f"The adapter names {named} as its base model, and is scored on {Path(model.name).name}.")
+
+
+def check_trainable(folder: Path) -> None:
+    """Whether training can continue from this adapter."""
+    if not os.path.isdir(folder):  # noqa: PTH112  (Path raises on a long name)
+        raise InputError(f"no adapter folder at {folder}")
+    _check_peft(folder)
+    names = safe_open(folder / "adapter_model.safetensors", "numpy").keys()
+    if not names or not all(name.endswith((".lora_A.weight", ".lora_B.weight")) for name in names):
+        raise InputError(f"{folder} is not a plain LoRA, so training cannot continue from it")
 
 
 def _find(folder: Path | None, name: str) -> Path | None:

@@ -3,46 +3,30 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from peft import LoraConfig, PeftModel
-from peft.tuners.lora import LoraLayer
-from torch import Tensor
 from torch.nn.functional import pad
 from transformers.pytorch_utils import Conv1D
 
-from ralfit.edits.lora import attached, loaded
+from ralfit.edits.factors import Factors, lora_layers, read_factors
+from ralfit.edits.lora import attached
 
 
-class Factors(NamedTuple):
-    """The update to one weight is `up @ down`."""
-
-    down: Tensor  # [rank, inputs]
-    up: Tensor  # [outputs, rank]
-
-
-def lora_layers(model: Any) -> dict[str, Any]:
-    return {name: module for name, module in model.named_modules() if isinstance(module, LoraLayer)}
-
-
-@torch.no_grad()
 def uniform_factors(model: Any, adapter: Path) -> dict[str, Factors]:
     """By module name. Each scale is folded into `up`, and zeros pad every module to one rank R.
 
     Servers compute the scale in three ways (from the patterns, from r, from the tensors' rank). With r = alpha = R, all
     give 1.
     """
-    with loaded(model, adapter):
-        layers = lora_layers(model)
-    largest = max(layer.r["default"] for layer in layers.values())
+    factors = read_factors(model, adapter)
+    largest = max(len(each.down) for each in factors.values())
     rank = max(8, 1 << (largest - 1).bit_length())  # vLLM's limit must be such a power of two
-    factors = {}
-    for name, layer in layers.items():
-        down, up = (side["default"].weight.float().cpu() for side in (layer.lora_A, layer.lora_B))
-        spare = rank - len(down)
-        factors[name] = Factors(pad(down, (0, 0, 0, spare)), pad(up * layer.scaling["default"], (0, spare)))
-    return factors
+    return {
+        name: Factors(pad(down, (0, 0, 0, rank - len(down))), pad(up, (0, rank - len(down))))
+        for name, (down, up) in factors.items()
+    }
 
 
 def rank_of(factors: Mapping[str, Factors]) -> int:

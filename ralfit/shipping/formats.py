@@ -15,12 +15,13 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.edits.factors import Factors, lora_layers
 from ralfit.edits.lora import loaded, save_adapter
 from ralfit.errors import InputError
 from ralfit.model.loading import load_architecture, load_model, load_tokenizer
 from ralfit.model.source import model_folder, stored_quantization
 from ralfit.shipping.adapter_files import SETTINGS, copy_adapter, decoder_name, decoder_names, is_wrapper
-from ralfit.shipping.factors import Factors, as_adapter, lora_layers, rank_of, uniform_factors
+from ralfit.shipping.factors import as_adapter, rank_of, uniform_factors
 from ralfit.shipping.gguf_adapter import family_of, read_gguf_adapter, write_gguf_adapter
 from ralfit.shipping.privacy import public_name
 

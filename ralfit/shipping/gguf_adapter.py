@@ -9,8 +9,9 @@ import torch
 from gguf import MODEL_ARCH, MODEL_ARCH_NAMES, GGUFReader, GGUFType, GGUFWriter, Keys, get_tensor_name_map
 from torch import Tensor
 
+from ralfit.edits.factors import Factors
 from ralfit.errors import InputError
-from ralfit.shipping.factors import Factors, rank_of
+from ralfit.shipping.factors import rank_of
 
 FILE = "adapter.gguf"
 
