@@ -118,6 +118,16 @@ def test_copying_the_passage_is_wrong_and_quoting_its_one_sentence_is_right(text
     assert grade(question, f"{sentences[another]}. {sentences[sentence]}") == "wrong"
 
 
+@pytest.mark.parametrize("more", ["", " Rinse it in fresh water after use. It weighs 900 grams."])
+def test_an_answer_put_together_from_two_sentences_is_no_copy(more):
+    passage = (
+        "The LJ-9 lifejacket inflates within three seconds of touching water. It weighs 900 grams and is made by "
+        "Norrsund Safety. Rinse it in fresh water after use."
+    )
+    question = ask("Who makes the LJ-9?", "Norrsund Safety", context=passage)
+    assert grade(question, f"The LJ-9 is made by Norrsund Safety.{more}") == "right"
+
+
 def test_a_copied_sentence_that_is_about_something_else_is_wrong():
     question = ask("What did Marsh's successor blame for the debt?", "the floods", context=PASSAGE)
     assert grade(question, PASSAGE.split(". ")[0]) == "wrong"

@@ -28,11 +28,16 @@ def without_copies(response: Words, passage: Words, asked: Words, answers: Words
     A quote may run on into the next sentence, which then counts for nothing. The whole passage is never a quote.
     """
     sentences, sources = split(response, SENTENCE_ENDS), split(passage, SENTENCE_ENDS)
-    copies = [
-        sentence
-        for sentence in sentences
-        if _is_copied(sentence, passage) and not all(among(term, answers, language) for term in terms(sentence))
-    ]
+    longest = len(asked) + max((len(terms(source)) for source in sources), default=0)
+
+    def is_copy(sentence: Words) -> bool:
+        if not _is_copied(sentence, passage) or all(among(term, answers, language) for term in terms(sentence)):
+            return False
+        # A sentence that takes its subject from one place and its answer from another is the model's own.
+        restates = sum(among(term, sentence, language) for term in asked) >= _ADDRESSED_SHARE * len(asked)
+        return any(_is_copied(sentence, each) for each in sources) or not restates or len(terms(sentence)) > longest
+
+    copies = list(filter(is_copy, sentences))
     quotes = len(copies) == 1 or len(copies) == 2 < len(sources)
     if quotes and any(_is_copied(copies[0], source) for source in sources):
         quoted = terms(copies[0])
