@@ -49,7 +49,8 @@ def run(json: bool, adapter: str | None, require: str | None, dry_run: bool, **g
     from ralfit.deployments.launch import Launcher, check_input
     from ralfit.storage.adapters import continuing
 
-    config = resolve(**given | {"options": continuing(adapter, given["model"], given["options"])})
+    given["options"] = continuing(adapter, given["model"], given["options"])
+    config = resolve(**given)
     if dry_run:
         store = check_input(config, split=True)
         from ralfit.flows.planner import plan_run
