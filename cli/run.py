@@ -1,6 +1,5 @@
 """`ralfit run` and `ralfit rerun`."""
 
-from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from glob import escape
@@ -18,10 +17,10 @@ from ralfit.cli.common import (
     print_json,
     together,
 )
+from ralfit.cli.plan import print_plan
 from ralfit.cli.verdict import REQUIRE, exit_code
 from ralfit.errors import InputError
 from ralfit.evaluation.results import RunResult
-from ralfit.report.text import print_table
 
 if TYPE_CHECKING:
     from prefect import Flow
@@ -42,7 +41,7 @@ RUN_OPTIONS = together(
 @RUN_OPTIONS
 @click.option("--adapter", metavar="DIR|RUN", help="Continue from this adapter, or this run's.")
 @REQUIRE
-@click.option("--dry-run", is_flag=True, help="List the tasks, and which are stored, without running the model.")
+@click.option("--dry-run", is_flag=True, help="List the tasks, with the time and memory that they would take.")
 def run(json: bool, adapter: str | None, require: str | None, dry_run: bool, **given: Any) -> int:
     """Sample, probe, allocate ranks, train and evaluate."""
     from ralfit.config import resolve
@@ -55,21 +54,12 @@ def run(json: bool, adapter: str | None, require: str | None, dry_run: bool, **g
         store = check_input(config, split=True)
         from ralfit.flows.planner import plan_run
 
-        _print_plan(plan_run(store, config), json)
+        print_plan(*plan_run(store, config), json)
         return 0
     launcher = Launcher(config, split=True)
     from ralfit.flows.full import full
 
     return exit_code(run_and_print(launcher, full, json), require)
-
-
-def _print_plan(stored: dict[str, bool], json: bool) -> None:
-    tasks = [{"name": name, "state": "cached" if done else "to compute"} for name, done in stored.items()]
-    if json:
-        print_json({"tasks": tasks})
-        return
-    kinds = Counter(("probe-*" if each["name"].startswith("probe") else each["name"], each["state"]) for each in tasks)
-    print_table([f"{name} ({count})" if count > 1 else name, state] for (name, state), count in kinds.items())
 
 
 @click.command()

@@ -76,10 +76,10 @@ def record_run(
 def _check_plan(session: Session, config: Config, graph: Callable[[Runner], RunResult]) -> None:
     """Finds now what would otherwise fail only after training."""
     remote_judge = config.eval.judge.kind in ("chat", "completions")
-    stored = plan(session, graph) if session.rerun or remote_judge else {}
+    tasks = plan(session, graph) if session.rerun or remote_judge else []
     for pattern in session.rerun:
-        check_task_name(pattern, list(stored))
-    if remote_judge and not all(done for name, done in stored.items() if "-judge-" in name):
+        check_task_name(pattern, [task.name for task in tasks])
+    if remote_judge and not all(task.stored for task in tasks if "-judge-" in task.name):
         try_endpoint(config)
 
 

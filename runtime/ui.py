@@ -55,15 +55,21 @@ class ProgressBar:
 
     def __init__(self, ui: UiPublisher, name: str) -> None:
         self.ui, self.name = ui, name
-        self._began = self._shown = self._logged = self._posted = time.monotonic()
+        self._shown = self._logged = self._posted = time.monotonic()
+        self._began, self._first, self._done, self._total, self._part = 0.0, 0, 0, 0, 0
         self._artifact: UUID | None = None
         self._percent: float | None = None
 
     def update(self, done: int, total: int) -> None:
         now = time.monotonic()
-        if now - self._shown >= 1:
-            self._shown, left = now, (now - self._began) * (total - done) / max(1, done)
-            text = f"{self.name}: {done:,} of {total:,}, {timedelta(seconds=round(left))} left"
+        # The pace counts from a loop's first report, since loading the model or an earlier loop says nothing of it.
+        if total != self._total or done < self._done:
+            self._began, self._first, self._total, self._part = now, done, total, self._part + 1
+        self._done = done
+        if now - max(self._shown, self._began) >= 1 and done > self._first:
+            self._shown, left = now, (now - self._began) * (total - done) / (done - self._first)
+            part = f", part {self._part}" * (self._part > 1)
+            text = f"{self.name}{part}: {done:,} of {total:,}, {timedelta(seconds=round(left))} left"
             log.info("%s", text, extra={"progress": done / total, "for_ui": now - self._logged >= LOG_SECONDS})
             self._logged = now if now - self._logged >= LOG_SECONDS else self._logged
         if self._percent is None or now - self._posted >= POST_SECONDS:
