@@ -13,7 +13,7 @@ def answers_in(ref: Ref | None) -> list[OwnAnswer]:
     return read_rows(ref.path / ANSWERS, OwnAnswer) if ref else []
 
 
-@stage("sample", 1, "data.decline", "eval.generate_tokens", needs_device=True)
+@stage("sample", 2, "data.decline", "eval.generate_tokens", needs_device=True)
 def sample(call: Call, model: Ref, questions: Ref, for_probes: bool) -> None:
     """The base model's own answers, each graded right, wrong or declined."""
     from ralfit.training.sampling import sample

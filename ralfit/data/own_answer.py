@@ -1,9 +1,13 @@
 """What a model wrote to a question before training, and how that was graded."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ralfit.data.question import Question
+
+PROBED_WITH_PASSAGE = 500  # questions, roughly; this bounds what the ranks cost on a large data set
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,9 +24,13 @@ def is_recall(question: Question) -> bool:
 
 
 def worth_probing(questions: Sequence[Question]) -> list[Question]:
-    """All closed-book questions, and those of every second passage: their answers decide only the ranks."""
-    passages = {"", *sorted({question.context for question in questions} - {""})[::2]}
-    return [question for question in questions if question.context in passages]
+    """All closed-book questions, and some of every second passage's: their answers decide only the ranks."""
+    passages = sorted({question.context for question in questions} - {""})[::2]
+    sizes = Counter(question.context for question in questions)
+    if (total := sum(sizes[passage] for passage in passages)) > PROBED_WITH_PASSAGE:
+        passages = passages[:: math.ceil(total / PROBED_WITH_PASSAGE)]
+    chosen = {"", *passages}
+    return [question for question in questions if question.context in chosen]
 
 
 def with_false_answers(questions: Sequence[Question], own: Sequence[OwnAnswer] = ()) -> list[Question]:

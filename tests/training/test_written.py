@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 
 from ralfit.api import Tuner
 from ralfit.config import resolve
-from ralfit.data.own_answer import OwnAnswer, with_false_answers
+from ralfit.data.own_answer import OwnAnswer, with_false_answers, worth_probing
+from ralfit.data.question import Question
 from ralfit.edits import lora, policy
 from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
@@ -214,3 +215,10 @@ def test_a_model_that_knows_nothing_trains_and_records_its_questions(tmp_path, k
     if folder.name == "adapter":
         assert json.loads((folder / "adapter_config.json").read_text())["base_model_name_or_path"] is None
         assert json.loads((folder.parent / "history.json").read_text())["balance"]["questions"] == 12
+
+
+def test_only_a_bounded_sample_of_whole_passages_is_probed():
+    about = [Question(str(n), "", "Why?", ("Because",), (), context=f"Passage {n // 5}") for n in range(6000)]
+    probed = worth_probing([*about, closed := Question("closed", "", "Who?", ("Ann",), ())])
+    assert (len(probed), len({each.context for each in probed}), probed[-1]) == (501, 101, closed)
+    assert len(worth_probing(about[:100])) == 50
