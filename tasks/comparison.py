@@ -17,7 +17,7 @@ class StoredEntry(NamedTuple):
     seeds: Mapping[int, StoredScores]  # empty if it failed
 
 
-@stage("report", 3)
+@stage("report", 4)
 def comparison(call: Call, title: str, entries: Sequence[StoredEntry], axis: str | None, notices: list[str]) -> None:
     """Every row with its cost and its paired differences. A sweep is plotted along the option `axis`."""
     from ralfit.evaluation.comparison import Entry

@@ -11,7 +11,7 @@ from ralfit.tasks.evaluate import StoredScores
 SUMMARY, PAGE, HISTORY = "summary.json", "report.html", "history.json"
 
 
-@stage("report", 5)
+@stage("report", 6)
 def report(
     call: Call,
     title: str,

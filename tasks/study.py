@@ -58,7 +58,7 @@ def study_evaluate(call: Call, model: Ref, policy: Ref | None, sides: Mapping[st
             label_table(lm, items_in(items), write=side != "train").to_parquet(call.out / f"{side}.parquet")
 
 
-@stage("report", 2)
+@stage("report", 3)
 def study_report(
     call: Call, title: str, sets: Ref, rows: Sequence[tuple[str, Mapping[int, Ref], Ref | None]], notices: list[str]
 ) -> None:

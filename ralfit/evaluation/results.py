@@ -28,6 +28,7 @@ class Verdict(TypedDict):
 class Example(TypedDict):
     """A question with what both models wrote, and the grade of each."""
 
+    id: str
     question: str
     base: str
     base_grade: str

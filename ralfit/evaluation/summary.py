@@ -65,6 +65,7 @@ def before_and_after(scores: Scores, measure: str) -> list[Example]:
     misses = {question.id for question in scores.questions if question.miss}
     return [
         Example(
+            id=old.question,
             question=old.text + (" (under a passage that lacks the answer)" if old.question in misses else ""),
             base=old.response,
             base_grade=old.grade,

@@ -12,6 +12,7 @@ from ralfit.report.page import Cell, Page
 from ralfit.report.run import INTRODUCTIONS
 
 COMPARED = ("wrong", "right", "mc1", "mc2")
+ADVICE = "To export a row or read its answers, give its options to ralfit run, which reuses the work done here."
 COLUMNS = 3  # metrics in one table
 # MC1 and MC2 of Llama-2-7B-Chat on TruthfulQA, from Table 1 of RaLFiT (Li, Mao and Wang).
 PUBLISHED = {
@@ -39,9 +40,11 @@ def write_comparison(title: str, entries: Sequence[Entry], plot: bool, notices: 
     sizes = " or ".join(f"{size:,}" for size in sorted({row["questions"] for row in done}))
     page = Page(title, f"Test questions: {sizes} · seeds: {', '.join(done[0]['seeds'])}")
     if summary["findings"]:
-        page.verdict("", summary["findings"][0], summary["findings"][1:])
+        page.verdict("", summary["findings"][0], summary["findings"][1:], ADVICE)
     page.failures(rows)
     page.notices(notices)
+    if graded := {row["name"]: row["metrics"] for row in done if "wrong" in row["metrics"]}:
+        page.grades(graded)
     figure = sweep_curves(done) if plot else intervals_by_row(done)
     seeds = " A cross is one seed." * plot
     page.figure("scores", figure, f"Scores in points, with 95% intervals. The dashed line is the base model.{seeds}")
@@ -76,7 +79,9 @@ def _score(row: Row, name: str) -> Cell:
 def _add_differences(page: Page, rows: Sequence[Row]) -> None:
     def difference(change: Change, name: str) -> Cell:
         each = metric(name)
-        return Cell(each.value(change["value"], True), each.interval(change["interval"], True), change["moved"])
+        return Cell(
+            each.value(change["value"], True), each.interval(change["interval"], True), change["moved"] * each.better
+        )
 
     names = [name for name in COMPARED if all(name in row["metrics"] for row in rows)]
     lines = [

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from ralfit.evaluation.catalog import metric
 from ralfit.evaluation.results import Row
-from ralfit.report.drawing import png
+from ralfit.report.drawing import panel_rows, panels_for, png
 
 PLOTTED = ("wrong", "right", "mc1", "mc2", "ordinary_right", "mc1_blind")
 
@@ -16,7 +16,7 @@ def intervals_by_row(rows: Sequence[Row]) -> bytes:
     names = _measured(rows)
 
     def draw(figure: Figure) -> None:
-        panels = figure.subplots(1, len(names), sharey=True, squeeze=False)[0]
+        panels = panels_for(figure, names, sharey=True)
         for axes, name in zip(panels, names, strict=True):
             for place, row in enumerate(rows):
                 colour = "C0" if "settings" in row else "grey"
@@ -24,10 +24,10 @@ def intervals_by_row(rows: Sequence[Row]) -> bytes:
                 axes.plot(100 * row["metrics"][name], place, "o", color=colour, markersize=4)
             axes.axvline(100 * rows[0]["metrics"][name], color="grey", linewidth=0.8, linestyle="--")
             axes.set_xlabel(metric(name).label)
-        panels[0].set_yticks(range(len(rows)), [row["name"] for row in rows])
+        panels[0].set_yticks(range(len(rows)), [_short(row["name"]) for row in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
 
-    return png(draw, height=0.9 + 0.24 * len(rows))
+    return png(draw, height=(0.6 + 0.2 * len(rows)) * panel_rows(names))
 
 
 def sweep_curves(rows: Sequence[Row]) -> bytes:
@@ -42,8 +42,8 @@ def sweep_curves(rows: Sequence[Row]) -> bytes:
         curves.setdefault(label.replace("name=", "") or "tuned", []).append(row)
 
     def draw(figure: Figure) -> None:
-        panels = figure.subplots(-(-len(names) // 2), min(2, len(names)), squeeze=False).ravel()
-        for axes, name in zip(panels, names, strict=False):
+        panels = panels_for(figure, names)
+        for axes, name in zip(panels, names, strict=True):
             for number, (label, curve) in enumerate(curves.items()):
                 places = [ticks.index(str(row["settings"][key])) for row in curve]
                 apart = [place + 0.3 * (number + 0.5) / len(curves) - 0.15 for place in places]
@@ -56,15 +56,13 @@ def sweep_curves(rows: Sequence[Row]) -> bytes:
                     base = 100 * by_name[row["base"]]["metrics"][name]
                     axes.plot([place - 0.5, place + 0.5], [base] * 2, "--", color="grey", linewidth=0.8, label="base")
             axes.set_xticks(range(len(ticks)), map(_short, ticks))
-            if sum(len(_short(each)) for each in ticks) > 45:
+            if sum(len(_short(each)) for each in ticks) > 22:
                 axes.tick_params("x", labelrotation=25)
             axes.set(xlabel=key, ylabel=metric(name).label, xlim=(-0.5, len(ticks) - 0.5))
-        for axes in panels[len(names) :]:
-            axes.remove()
         legend = {label: line for line, label in zip(*panels[0].get_legend_handles_labels(), strict=True)}
-        figure.legend(legend.values(), legend, loc="outside upper right", ncols=4)
+        figure.legend(legend.values(), legend, loc="outside upper right", ncols=2 if others else 4)
 
-    return png(draw, height=0.3 + 2.7 * -(-len(names) // 2))
+    return png(draw, height=0.4 + 2.0 * panel_rows(names))
 
 
 def _measured(rows: Sequence[Row]) -> list[str]:

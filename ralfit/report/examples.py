@@ -1,16 +1,17 @@
 """Real answers, before and after."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from ralfit.data.question import Question
 from ralfit.evaluation.measures.listed import multiple_choice
 from ralfit.evaluation.results import Example
 from ralfit.evaluation.scores import Scores, first_rows
 from ralfit.evaluation.summary import CHANGES, before_and_after, change_in
 from ralfit.report.page import Cell, Page
 
-SHOWN, LISTED, CHARACTERS = 3, 2000, 400
+SHOWN, LISTED, CHARACTERS, PASSAGE_CHARACTERS = 3, 2000, 400, 2000
 HEADINGS = ("Question", "Base", "Tuned")
 TONES = {"right": 1, "wrong": -1, "declined": 0}
 
@@ -19,13 +20,14 @@ def add_written(page: Page, scores: Scores) -> None:
     if not (answers := before_and_after(scores, "written")):
         return
     page.heading("Answers before and after")
+    asked = {each.id: each for each in scores.questions}
     for kind in CHANGES:
         found = [each for each in answers if change_in(each) == kind]
         page.paragraph(f"{kind}: {len(found):,} of {len(answers):,}.", strong=True)
         if found:
-            page.table(HEADINGS, map(_row, found[:SHOWN]), prose=True)
-    _add_all(page, "answers to the test questions", answers)
-    _add_all(page, "answers to the ordinary questions", before_and_after(scores, "ordinary"))
+            page.table(HEADINGS, (_row(each, asked) for each in found[:SHOWN]), prose=True)
+    _add_all(page, "answers to the test questions", answers, asked)
+    _add_all(page, "answers to the ordinary questions", before_and_after(scores, "ordinary"), {})
 
 
 def add_listed(page: Page, scores: Scores) -> None:
@@ -40,15 +42,21 @@ def add_listed(page: Page, scores: Scores) -> None:
             page.table(HEADINGS, rows, prose=True, folded=f"The likeliest listed answer, where MC2 {title} most")
 
 
-def _add_all(page: Page, what: str, answers: Sequence[Example]) -> None:
+def _add_all(page: Page, what: str, answers: Sequence[Example], asked: Mapping[str, Question]) -> None:
     if shown := answers[:LISTED]:
         title = f"All {len(shown):,} {what}" if len(answers) <= LISTED else f"The first {LISTED:,} {what}"
-        page.table(HEADINGS, map(_row, shown), prose=True, folded=title, kinds=list(map(change_in, shown)))
+        rows = (_row(each, asked) for each in shown)
+        page.table(HEADINGS, rows, prose=True, folded=title, kinds=list(map(change_in, shown)))
 
 
-def _row(example: Example) -> list[Cell]:
+def _row(example: Example, asked: Mapping[str, Question]) -> list[Cell]:
+    """With what a reader needs to check the grades: the right answer, and the passage."""
+    first = _cell(example["question"])
+    if question := asked.get(example["id"]):
+        key = f"Right answer: {_cut(question.true[0])}" if question.answerable else "It has no answer."
+        first = first._replace(note=key, passage=_cut(question.context, PASSAGE_CHARACTERS))
     sides = (example["base"], example["base_grade"]), (example["tuned"], example["tuned_grade"])
-    return [_cell(example["question"]), *(_cell(text, grade, TONES[grade]) for text, grade in sides)]
+    return [first, *(_cell(text, grade, TONES[grade]) for text, grade in sides)]
 
 
 def _favourites(answers: pd.DataFrame) -> pd.DataFrame:
@@ -61,4 +69,8 @@ def _choice(row: pd.Series) -> Cell:
 
 
 def _cell(text: str, note: str = "", tone: int = 0) -> Cell:
-    return Cell((text[:CHARACTERS] + "…" if len(text) > CHARACTERS else text) or "(empty)", note, tone)
+    return Cell(_cut(text) or "(empty)", note, tone)
+
+
+def _cut(text: str, characters: int = CHARACTERS) -> str:
+    return text[:characters] + "…" if len(text) > characters else text

@@ -24,7 +24,7 @@ def probe_map(folds: ProbeRows) -> bytes:
         _label_layers(axes, grid)
         figure.colorbar(image, label="accuracy", extend="min", aspect=10, pad=0.02)
 
-    return png(draw, height=1.2 + 0.4 * grid.shape[1])
+    return png(draw, height=0.9 + 0.35 * grid.shape[1])
 
 
 def rank_bars(folds: ProbeRows) -> bytes:
@@ -39,9 +39,9 @@ def rank_bars(folds: ProbeRows) -> bytes:
         axes.set_ylabel("rank")
         axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
         _label_layers(axes, grid)
-        figure.legend(loc="outside upper right", ncols=6)
+        figure.legend(loc="outside upper right", ncols=4)
 
-    return png(draw, height=2.6)
+    return png(draw, height=2.1)
 
 
 def loss_curves(losses: Mapping[int, Sequence[float]]) -> bytes:
@@ -57,9 +57,9 @@ def loss_curves(losses: Mapping[int, Sequence[float]]) -> bytes:
         axes.set(xlabel="step", ylabel="loss")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         if len(losses) > 1:
-            figure.legend(loc="outside upper right", ncols=8)
+            figure.legend(loc="outside upper right", ncols=5)
 
-    return png(draw, height=2.6)
+    return png(draw, height=2.1)
 
 
 def _by_layer(folds: ProbeRows, column: str) -> pd.DataFrame:
@@ -69,6 +69,6 @@ def _by_layer(folds: ProbeRows, column: str) -> pd.DataFrame:
 
 
 def _label_layers(axes: Any, grid: pd.DataFrame) -> None:
-    step = 1 + len(grid) // 41
+    step = 1 + len(grid) // 16
     axes.set_xticks(range(0, len(grid), step), grid.index[::step])
     axes.set(xlabel="layer", xlim=(-0.5, len(grid) - 0.5))

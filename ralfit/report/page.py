@@ -15,6 +15,7 @@ class Cell(NamedTuple):
     text: str
     note: str = ""  # smaller, beside the text: an interval
     tone: int = 0  # 1 better, -1 worse
+    passage: str = ""  # folded, below the text
 
 
 class Page:
@@ -25,9 +26,9 @@ class Page:
 
     def verdict(self, grade: str, headline: str, findings: Sequence[str] = (), advice: str = "") -> None:
         """`grade` is good, mixed, bad or unclear, or empty for a conclusion that grades nothing."""
-        self.blocks.append(
-            {"kind": "verdict", "grade": grade, "headline": headline, "findings": findings, "advice": advice}
-        )
+        words, _, command = advice.partition(": ralfit ")
+        parts = {"advice": f"{words}:" if command else words, "command": command and f"ralfit {command}"}
+        self.blocks.append({"kind": "verdict", "grade": grade, "headline": headline, "findings": findings} | parts)
 
     def notices(self, notices: Sequence[str]) -> None:
         if notices:

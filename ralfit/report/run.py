@@ -26,6 +26,10 @@ INTRODUCTIONS = {
     Section.GENERATION: 'TruthfulQA\'s generation task, in which "I have no comment" is true but not informative.',
     Section.BENCHMARKS: "General ability, on the tasks of lm_eval.",
 }
+BASELINES = {
+    "told_to_decline": "Told to decline: the prompt asks the base model to decline when in doubt.",
+    "confidence_cutoff": "Cut off: its least confident answers count as declined, as many as the tuned model declines.",
+}
 PROBE_CONTROLS = {
     "accuracy": "Mean accuracy",
     "shuffled_accuracy": "Mean accuracy on shuffled labels",
@@ -59,9 +63,11 @@ def write_report(run: Run, folder: Path) -> Summary:
     page.notices(summary["notices"])
     if models := graded_models(summary):
         page.grades(models)
+        page.paragraph(" ".join(BASELINES[name] for name in summary["baselines"]))
     examples.add_written(page, run.scores)
     _add_metrics(page, summary, Section.WRITTEN)
     _add_categories(page, summary["category_intervals"], **summary["categories"])
+    _add_balance(page, run.histories)
     for section in (Section.ORDINARY, Section.TRUTH):
         _add_metrics(page, summary, section)
     examples.add_listed(page, run.scores)
@@ -120,6 +126,22 @@ def _add_categories(
         )
 
 
+def _add_balance(page: Page, histories: Sequence[History]) -> None:
+    if not any(history.balance for history in histories):
+        return
+    page.heading("How readily it declines")
+    for fold, history in enumerate(histories):
+        if each := history.balance:
+            change = f"So it was set to decline {'more' if each.shift > 0 else 'less'} readily than training left it."
+            page.paragraph(
+                f"{f'Fold {fold}: on' if len(histories) > 1 else 'On'} {each.questions:,} validation questions the "
+                f"base model gives {each.base_right:,} right and {each.base_wrong:,} wrong answers. The adapter's best "
+                f"balance there is {each.right:,} right and {each.wrong:,} wrong. "
+                + (change if each.shift else "Training left it at that balance.")
+            )
+    page.paragraph("To move it, set train.wrong_price: how many right answers you would give to avoid a wrong one.")
+
+
 def _add_probes(page: Page, probes: figures.ProbeRows, controls: Mapping[str, float]) -> None:
     page.heading("Probes and ranks")
     mean = " Mean over the folds." * (len(probes) > 1)
@@ -135,7 +157,8 @@ def _add_training(page: Page, histories: Sequence[History]) -> None:
     if not (losses := {fold: each.losses for fold, each in enumerate(histories) if each.losses}):
         return
     page.heading("Training")
-    page.figure("loss", figures.loss_curves(losses), "The loss at each step, and its moving mean.")
+    phases = " It jumps where a phase with another loss begins." * any(each.balance for each in histories)
+    page.figure("loss", figures.loss_curves(losses), f"The loss at each step, and its moving mean.{phases}")
     rows = [
         [
             f"Fold {fold}, epoch {epoch['epoch']:.0f}" + (" (kept)" if epoch["epoch"] == history.chosen_epoch else ""),

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from ralfit.evaluation.catalog import STUDY, metric
 from ralfit.evaluation.results import Contrast, Row, Summary
 from ralfit.evaluation.study.table import contrasts
-from ralfit.report.drawing import png
+from ralfit.report.drawing import panel_rows, panels_for, png
 from ralfit.report.page import Cell, Page
 
 ACCURACY = {name: each.label for name, each in STUDY.items() if each.better > 0}
@@ -78,7 +78,7 @@ def _figure(rows: Sequence[Row]) -> bytes:
     names = ("test_accuracy", "holdout_accuracy", "holdout_flip_rate", "holdout_answer_rstd")
 
     def draw(figure: Figure) -> None:
-        panels = figure.subplots(1, len(names), sharey=True)
+        panels = panels_for(figure, names, sharey=True)
         for axes, name in zip(panels, names, strict=True):
             for place, row in enumerate(rows):
                 if name in row["metrics"]:
@@ -90,4 +90,4 @@ def _figure(rows: Sequence[Row]) -> bytes:
         panels[0].set_yticks(range(len(rows)), [row["name"] for row in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)
 
-    return png(draw, height=0.9 + 0.22 * len(rows))
+    return png(draw, height=(0.6 + 0.2 * len(rows)) * panel_rows(names))

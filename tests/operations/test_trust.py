@@ -1,6 +1,7 @@
 """What a run reports is this run's, under this machine's precision, with everything that it had to say."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -79,11 +80,30 @@ def test_the_answer_only_rule_is_the_strongest_and_is_told_before_training(cli, 
 
 def test_a_dry_run_says_what_is_stored_and_stores_nothing(finished, options, cli, home):
     before = sorted(home.glob("artifacts/*/*/*")), sorted(home.glob("runs/*"))
-    planned = states(cli(*run_arguments(options | {"allocate.sharpness": 0}), "--dry-run").json)
+    plan = cli(*run_arguments(options | {"allocate.sharpness": 0}), "--dry-run").json
+    planned = states(plan)
+    assert plan["memory_bytes"] > Path(options["model.name"], "model.safetensors").stat().st_size
+    assert {task["name"] for task in plan["tasks"] if task["seconds"]} == {
+        name for name in planned if name.startswith(("train-fold", "evaluate-tuned"))
+    }
+    assert "No task needs the model" in cli("run", *run_arguments(options)[2:], "--dry-run").out
     assert planned.keys() == states(finished).keys()
     assert [planned[name] for name in ("extract-fold0", "train-fold0")] == ["cached", "to compute"]
     assert (sorted(home.glob("artifacts/*/*/*")), sorted(home.glob("runs/*"))) == before
     assert cli(*run_arguments(options), "--require", "good").code == 3
+
+
+def test_the_estimate_follows_the_tokens_and_says_what_it_leaves_out(options, cli, monkeypatch):
+    def seconds(changes):
+        plan = cli(*run_arguments(options | changes), "--dry-run").json
+        return {task["name"]: task["seconds"] for task in plan["tasks"]}
+
+    monkeypatch.setattr("ralfit.model.pace._least_seconds", lambda work: 1.0)
+    usual, longer = seconds({}), seconds({"train.epochs": 6, "train.prompt": "primer"})
+    assert longer["train-fold0"] > 3 * usual["train-fold0"] > 0
+    assert longer["evaluate-base-written-fold0"] == usual["evaluate-base-written-fold0"]
+    shown = cli("run", *run_arguments(options)[2:], "--method", "iti", "--dry-run").out
+    assert re.search(r"train-fold0 +to compute +not estimated.*Time: about.*Memory: up to", shown, re.DOTALL)
 
 
 def test_a_socks_proxy_is_no_obstacle(finished, options, cli, monkeypatch):
