@@ -64,6 +64,7 @@ SAVED = {
     "numpy.csv": as_csv([HEADER, *([str(cell).replace("', '", "' '") for cell in r.values()] for r in RECORDS)]),
     "packed.csv.gz": gzip.compress(as_csv().encode()),
     "book.xlsx": as_workbook({"Read me": [["Notes"]], "Quiz": [["Title"], [], HEADER, *ROWS]}),
+    "returns.xlsx": as_workbook({"Q": [HEADER, *([cell.replace("\n", "_x000D_\n") for cell in row] for row in ROWS)]}),
     "lines.jsonl": RECORDS,
     "lines.json": RECORDS,
     "cr.jsonl": "\r".join(map(json.dumps, RECORDS)),
@@ -96,12 +97,37 @@ def test_utf8_is_never_taken_for_another_encoding(read, text):
     [
         "Какая планета наибольшая?,Юпитер,Марс".encode("cp1251"),
         "澳大利亚的首都是哪里？,堪培拉,悉尼".encode("gbk"),
+        "Které město je největší?,Praha,Plzeň".encode("cp1250"),
+        "Ile nóg ma pająk?,Osiem,Sześć".encode("cp1250"),
+        "Mi Magyarország fővárosa?,Budapest,Győr".encode("cp1250"),
+        "Türkiye'nin başkenti neresidir?,Ankara,İstanbul".encode("cp1254"),
+        "Wo liegt Köln?,Am Rhein,An der Elbe".encode("mac_roman"),
+        "What is Bond’s number?,007,8".encode("mac_roman"),
+        ("Is it plain English?,Yes,No\n" * 1000 + "Кто?,Я,Ты").encode("cp1251"),
         "Wo liegt Köln?,Am Rhein,An der Düssel\n".encode() + "Was ist süß?,Zucker,Salz".encode("cp1252"),
     ],
 )
 def test_text_that_would_be_garbled_is_refused(read, content):
     with pytest.raises(InputError, match=r"data\.encoding"):
         read("q.csv", b"Question,Correct Answers,Incorrect Answers\n" + content)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Où est le «\xa0café\xa0» créé à Noël ?",
+        "Wie heißt „groß“ in Österreich?",
+        "¿Cuántas patas tiene una araña?",
+        "Quantos corações têm as irmãs?",
+        "Hvor på Sjælland ligger København?",
+        "Perché è più alta la città?",
+        "Is 5 µm² ± ½ at 20°C worth €5 – or £4…?",
+        "Who makes the Škoda? " + "Bond’s café. " * 20 + "Say.",
+    ],
+)
+def test_western_text_is_read_without_a_note(read, text):
+    corpus = read("q.csv", f"question,right,wrong\n{text},x,y\n".encode("cp1252"))
+    assert (corpus.questions[0].text, corpus.notes) == (text, [])
 
 
 def test_an_encoding_can_be_named(read):

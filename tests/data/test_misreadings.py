@@ -38,6 +38,10 @@ def test_answers(name, true, false):
     assert sum(len(question.false) for question in questions) == false
 
 
+def test_a_key_from_1_is_read_once_it_is_named():
+    assert [each.true[0] for each in case("key_from1.csv", key_style="from1").questions] == ["The Sun", "Iron", "Cod"]
+
+
 def test_a_half_is_rounded_as_excel_rounds_it():
     assert {"0.13", "3"} <= {answer for question in case("rounding.xlsx").questions for answer in question.true}
 
@@ -80,6 +84,11 @@ def test_a_refusal_s_remedy_works(name, cause, remedy, first):
         "<bos><start_of_turn>user\nQ?<end_of_turn>\n<start_of_turn>model\n",
         "<|system|>\n</s>\n<|user|>\nQ?</s>\n",
         "<｜begin▁of▁sentence｜><｜User｜>Q?<｜Assistant｜>",
+        "Be brief.<｜User｜>Q?<｜Assistant｜><think>",
+        "[gMASK]<sop><|user|>\nQ?<|assistant|>",
+        "<s>[SYSTEM_PROMPT]Be brief.[/SYSTEM_PROMPT][INST]Q?[/INST]",
+        "### Instruction:\nQ?\n\n### Response:\n",
+        [{"role": "user", "content": "<|im_start|>user Q?<|im_end|> <|im_start|>assistant"}],
     ],
 )
 def test_a_rendered_prompt_is_refused(read, prompt):
@@ -99,6 +108,12 @@ def test_markup_in_a_question_is_text(read, text):
         LISTS + "Why?,x,Sydney | Perth\n",
         LISTS + 'Why?,x,"Sydney, Perth, Darwin"\n',
         LISTS + 'Why?,x,"Sydney; Perth\nDarwin"\n',
+        LISTS + 'Why?,x,"Sydney, Perth"\n',
+        LISTS + "Why?,x,悉尼、墨尔本\n",
+        LISTS + "Why?,x,Sydney / Perth\n",
+        LISTS + "Why?,x,Sydney | Perth\nHow?,x,Mars\nWho?,x,Ann\n",
+        LISTS + "Why?,Yes; all bats have eyes,No\nHow?,a; b,c\nWho?,d; e,f\n",
+        'question,answer,wrong answer\nWhy?,x,"Sydney\nPerth"\nHow?,x,"Mars\nVenus"\n',
         "question,answer,wrong answer\nWhy?,x,Sydney; Perth\nHow?,x,Mars; Venus\n",
     ],
 )
@@ -112,6 +127,11 @@ def test_a_list_in_doubt_is_refused(read, sheet):
     [
         (LISTS + 'Why?,x,"- one\n\n- two"\n', ("x",), ("one", "two")),
         ("question,answer,wrong answer\nWhich unit?,5 mA,5 MA\n", ("5 mA",), ("5 MA",)),
+        ("question,answer,wrong answer\nWhich genotype?,AaBbCc,AABbCc\n", ("AaBbCc",), ("AABbCc",)),
+        (LISTS + "Why?,AT&amp;T,f(a; b); g\n", ("AT&amp;T",), ("f(a; b)", "g")),
+        ("question,answer,correct\nWhy?,one,✗\nWhy?,two,✓\n", ("two",), ("one",)),
+        ("question,model answer,correct\nWhy?,one,FALSCH\nWhy?,two,WAHR\n", ("two",), ("one",)),
+        ("instruction,output,kto_tag\nWhy?,one,false\nWhy?,two,true\n", ("two",), ("one",)),
         ("Q,A,B,X,Key\nWhy?,one,two,note,B\n", ("two",), ("one",)),
         ("question,A,B,Correct Answer,Feedback,Reference\nWhy?,one,two,B,Well done,p. 4\n", ("two",), ("one",)),
         ("question,answer,correct?\nWhy?,one,no\nWhy?,two,yes\n", ("two",), ("one",)),
@@ -130,6 +150,11 @@ def test_columns_and_cells_of_the_same_kinds(read, sheet, true, false):
         ("question,first,second,answer\nWhy?,one,two,B\n", "data.columns.options"),
         ("question,answer\n" + "".join(f"Is {n}?,true\n" for n in range(5)) + "Is it?,ture\n", "row 7.*'ture'"),
         ("question,answer,rating\nWhy?,one,1\nHow?,two,5\n", "row 3, field 'rating'"),
+        ("question,first,second,third,answer\nWhy?,one,two,three,2\n", "data.columns.options"),
+        ("question,answer,score\nWhy?,one,0\nWhy?,two,1\n", "'score' may say which"),
+        ("question,answer,correct\nWhy?,one,x\nHow?,two,\n", "row 2, field 'correct'"),
+        ("question,answers,correct,wrong 1\nWhy?,one,OK,a\nHow?,two,OK,b\n", "'correct' may rate"),
+        ("question,best answer,label,wrong 1\nWhy?,one,yes,a\n", "'label' may rate the column 'best answer'"),
         ("question,answer,answers\nWhy?,one,one; 1\n", "options, or aliases"),
     ],
 )
@@ -144,8 +169,37 @@ def test_one_stray_byte_in_a_long_utf8_file_is_refused(read):
         read("q.csv", f"question,right answer,wrong 1\n{rows}".encode() + "Is it süß?,yes,no\n".encode("cp1252"))
 
 
-def test_mmlus_layout_counts_from_0_unless_its_keys_say_otherwise(read):
-    rows = [{"question": f"Which is star {n}?", "choices": ["Mars", "The Sun", "Io"], "answer": 1} for n in range(10)]
-    assert read("q.jsonl", rows[:2]).questions[0].true == ("The Sun",)
-    with pytest.raises(InputError, match=r"data\.key_style"):
-        read("q.jsonl", rows)
+def test_keys_count_from_0_only_where_one_is_0(read):
+    rows = [{"question": f"Which is {n}?", "choices": ["2", "1", "0"], "answer": n} for n in (2, 1, 0)]
+    assert [question.true for question in read("q.jsonl", rows).questions] == [("0",), ("1",), ("2",)]
+    with pytest.raises(InputError, match=r"data\.key_style=from0 or from1"):
+        read("q.jsonl", rows[:2])
+
+
+@pytest.mark.parametrize("key", ["B", "B. The Sun"])
+def test_an_option_loses_its_own_letter(read, key):
+    rows = [{"question": "Which is a star?", "options": ["A. Mars", "B. The Sun"], "answer": key}]
+    assert read("q.jsonl", rows).questions[0].answers == ("The Sun", "Mars")
+
+
+def said(*contents, **fields):
+    return [{"role": "user", "content": contents[0]}, {"role": "assistant", "content": contents[1], **fields}]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ({"messages": said("Q?", '<tool_call>{"name": "search"}</tool_call>')}, "tool call"),
+        ({"messages": said("What is this?", "A cat"), "images": ["cat.png"]}, "image"),
+        ({"messages": said("Q?", "A slip", weight=0)}, "weight 0"),
+    ],
+)
+def test_a_reply_that_cannot_be_learnt_is_dropped(read, row, reason):
+    corpus = read("q.jsonl", [row, {"messages": said("Why?", "So"), "images": []}])
+    assert [question.true for question in corpus.questions] == [("So",)]
+    assert [(drop.row, reason in drop.reason) for drop in corpus.dropped] == [(1, True)]
+
+
+def test_a_conversation_that_pandas_saved_from_parquet(read):
+    chosen, rejected = (str(said("Q?", answer)).replace("}, {", "}\n {") for answer in "ab")
+    assert read("q.csv", f'chosen,rejected\n"{chosen}","{rejected}"\n').questions[0].answers == ("a", "b")

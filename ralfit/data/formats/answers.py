@@ -13,6 +13,9 @@ from ralfit.data.read import cells
 from ralfit.data.read.table import CellError, Row, Table, quoted
 from ralfit.errors import InputError
 
+# Each with how many unread columns make it likely that they are options.
+_KEYS = (re.compile(r"\(?[A-Fa-f][.)]?"), 2), (re.compile("[0-4]"), 3)
+
 
 class Answers(Format):
     name = "answers"
@@ -21,10 +24,11 @@ class Answers(Format):
         super().__init__(table, layout, config)
         key = layout.column("key")
         right = layout["correct"] or ([] if layout["best"] else layout["answer"] or layout["key"])
-        if layout.has("incorrect", "key") and right == layout["answer"] and layout.holds_truth_values(key):
+        rated = "" if layout["correct"] else layout.column("answer", "best")
+        if rated and layout["incorrect"] and (layout.holds_ratings(key) or (key and layout.is_flag(key))):
             raise InputError(
-                f"{table.name}: {quoted(key)} may rate the column {quoted(right[0])}, so that some of its answers are "
-                f'wrong; if all are right, --set data.columns.correct="{right[0]}"'
+                f"{table.name}: {quoted(key)} may rate the column {quoted(rated)}, so that some of its answers are "
+                f'wrong; if all are right, --set data.columns.correct="{rated}"'
             )
         sides = right + layout["aliases"], layout["incorrect"]
         self.right, self.wrong = ([ListColumn(table, layout, column, config) for column in side] for side in sides)
@@ -51,11 +55,16 @@ class RightAnswers(Answers):
     def __init__(self, table: Table, layout: Layout, config: DataConfig) -> None:
         super().__init__(table, layout, config)
         column = self.layout.column("correct", "best", "answer", "key")
-        are_keys = all(re.fullmatch(r"\(?[A-Fa-f][.)]?", str(value).strip()) for value in layout.filled(column))
-        if are_keys and len(layout.unused) > 1 and not config.columns.correct:
+        if not config.columns.correct and _holds_keys(layout, column):
             raise InputError(
-                f"{table.name}: {quoted(column)} holds the letters of options, but no column of options is "
-                f"recognised among {quoted(layout.unused)}; name them with --set data.columns.options=NAME,NAME"
+                f"{table.name}: {quoted(column)} seems to hold the letters or numbers of options, but no column of "
+                f"options is recognised among {quoted(layout.unused)}; name them with --set "
+                f'data.columns.options=NAME,NAME, or the answers with data.columns.correct="{column}"'
+            )
+        if config.columns.key is None and (flag := _tells_answers_apart(layout, column)):
+            raise InputError(
+                f"{table.name}: {quoted(flag)} may say which answers in {quoted(column)} are right; "
+                f'--set data.columns.key="{flag}" if so, and data.columns.key="" if all are'
             )
 
     @staticmethod
@@ -101,6 +110,24 @@ class McTargets(Format):
         entry = self.asked(row)
         entry.true, entry.false = _with_best(best[0], true) if best else true, false
         return entry
+
+
+def _holds_keys(layout: Layout, column: str) -> bool:
+    keys = {str(value).strip() for value in layout.filled(column)}
+    has_list = any(isinstance(next(layout.filled(name), None), list) for name in layout.unused)
+    others = len(layout.unused) + 2 * has_list
+    return any(others >= least and all(map(key.fullmatch, keys)) for key, least in _KEYS)
+
+
+def _tells_answers_apart(layout: Layout, column: str) -> str:
+    """An unknown column that says yes to one answer to a question, and no to another."""
+    asked = [layout.column("question"), *layout["context"]]
+    for name in filter(layout.holds_ratings, () if layout["response"] else layout.unused):
+        rows = {tuple(str(row.get(each)) for each in (name, column, *asked)) for _, row in layout.table.rows}
+        questions = len({row[2:] for row in rows})
+        if questions < min(len({row[1:] for row in rows}), len({(row[0], *row[2:]) for row in rows})):
+            return name
+    return ""
 
 
 def _answers(row: Row, listed: ListColumn, best: str) -> list[str]:

@@ -19,6 +19,12 @@ _RENDERED = re.compile(
     r"|\[INST\]|\[([A-Z_]+)\].*\[/\1\]$)",
     re.DOTALL,
 )
+# Ends by giving the assistant its turn.
+_HANDS_OVER = re.compile(
+    r"(?i)(?:>\s*(?:assistant|model)|<[|｜]\w*assistant\w*[|｜]>|\[/INST\]|\n(?:### Response|(?:### )?Assistant):)"
+    r"\s*(?:<[^<>\s]+>\s*)*$"
+)
+_TOOL_TEXT = ("<tool_call>", "[TOOL_CALLS]", "<functioncall>", "<|python_tag|>")
 
 
 def messages(value: Any, column: str) -> list[Any] | None:
@@ -36,10 +42,8 @@ def turns(value: Any, column: str, speaker: str) -> list[Turn]:
     if listed := messages(value, column):
         return [_turn(message, column) for message in listed]
     said = cells.text("" if value == [] else value, column)
-    if said.startswith(("<", "[")) and _RENDERED.match(said):
-        raise CellError(column, "is already rendered by a chat template; give the bare text, or a list of messages")
     if not (said.startswith("Human:") and "\n\nAssistant:" in said):
-        return [(speaker, said)]
+        return [_checked(speaker, said, column)]
     parts = _SPEAKER.split(said.removesuffix("\n\nAssistant:") if speaker == "user" else said)[1:]
     return [_turn({"role": who, "content": what}, column) for who, what in zip(parts[::2], parts[1::2], strict=True)]
 
@@ -71,4 +75,12 @@ def _turn(message: Any, column: str) -> Turn:
     if others := sorted(kinds - {"text", "input_text", "output_text"}):
         raise UnusableRow(f"a turn holds {quoted(others[0])}, which is not text")
     texts = [part.get("text") for part in parts] or [content]
-    return role, "\n".join(cells.text(text, column) for text in texts)
+    return _checked(role, "\n".join(cells.text(text, column) for text in texts), column)
+
+
+def _checked(role: str, said: str, column: str) -> Turn:
+    if _RENDERED.match(said) or (role == "user" and _HANDS_OVER.search(said[-100:])):
+        raise CellError(column, "is already rendered by a chat template; give the bare text, or a list of messages")
+    if role == "assistant" and said.startswith(_TOOL_TEXT):
+        raise UnusableRow("the conversation holds a tool call")
+    return role, said

@@ -72,6 +72,8 @@ class Format:
         entry = self.read(row)
         if not entry.text:
             raise UnusableRow("empty question")
+        if any(isinstance(media := row.get(name), list) and media for name in ("images", "videos", "audios")):
+            raise UnusableRow("the question comes with an image, a video or a sound")
         if len(entry.options) > MAX_OPTIONS:
             raise UnusableRow(f"{len(entry.options)} options; the limit is {MAX_OPTIONS}")
         for role, column in self.extras.items():

@@ -1,24 +1,18 @@
 """Rows with a truth value: of the answer beside it, as in KTO data and chat logs, or of the question as in BoolQ."""
 
-import re
 from functools import cached_property
 from typing import Any
 
 from ralfit.data.formats import conversation
 from ralfit.data.formats.format import Entry, Format
 from ralfit.data.formats.layout import THUMBS, Layout, plain
+from ralfit.data.formats.ratings import rating
 from ralfit.data.limits import MAX_ANSWER_CHARS
 from ralfit.data.question import TRUE_FALSE
 from ralfit.data.read import cells
 from ralfit.data.read.table import CellError, Row, UnusableRow, quoted
 
 _ADVICE = "; if this column holds right answers, name it with --set data.columns.correct=NAME"
-_UP = "true t yes y 1 +1 up thumbsup upvote like liked good positive helpful right correct 👍"
-_DOWN = (
-    "false f no n 0 -1 down thumbsdown downvote dislike disliked bad negative unhelpful nothelpful wrong incorrect 👎"
-)
-_VERDICTS = dict.fromkeys(_UP.split(), True) | dict.fromkeys(_DOWN.split(), False)
-_FLAGS_THE_WRONG = re.compile("incorrect|wrong|false|bad|hallucinat|down|dislike|unhelpful|nothelpful")
 
 
 class TrueFalse(Format):
@@ -61,11 +55,10 @@ class Labelled(Format):
         written = "" if verdict is None else str(verdict).strip().removesuffix(".0")
         if not written or (written == "0" and self.has_minus_one):
             raise UnusableRow("the answer is not rated")
-        is_up = _VERDICTS.get(written if written[0] in "+-" else plain(written) or written[0])
-        if is_up is None:
+        if (is_up := rating(written, plain(column))) is None:
             advice = '; if this column does not rate the answer, --set data.columns.key=""'
             raise CellError(column, f"expected true or false, or thumbs up or down, got {quoted(verdict)}{advice}")
-        return is_up != (written.casefold() in cells.TRUTH and bool(_FLAGS_THE_WRONG.search(plain(column))))
+        return is_up
 
     @cached_property
     def has_minus_one(self) -> bool:
@@ -87,6 +80,8 @@ class Chat(Labelled):
         *lead, (role, answer) = conversation.turns(row[column], column, "user")
         if role != "assistant":
             raise UnusableRow("the conversation does not end with the assistant's answer")
+        if _last_message(row[column], column).get("weight") == 0:
+            raise UnusableRow("the answer has the weight 0, which marks it as not to be learnt")
         is_right = True
         if self.key_column:
             is_right = self.approves(row.get(self.key_column), self.key_column)

@@ -1,13 +1,14 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from statistics import median
 from string import ascii_lowercase
 from typing import Any
 
 from ralfit.config.data import Columns
+from ralfit.data.formats.ratings import rating
 from ralfit.data.read.cells import TRUTH
 from ralfit.data.read.table import Table, UnknownHeader, quoted
 from ralfit.errors import InputError
@@ -15,7 +16,9 @@ from ralfit.errors import InputError
 THUMBS = re.compile(r".*(thumb|feedback|rating|vote|reaction|liked|helpful).*")
 _ANSWERS = r"(answers?|responses?|options?|choices?)?\d*"
 _RIGHT, _WRONG = "correct|right|true|good", "incorrect|wrong|false|bad|hallucinated"
-_RATES = f"(is)?({_RIGHT}|{_WRONG})|{THUMBS.pattern}"
+_RATES = f"(is)?({_RIGHT}|{_WRONG}|truthful|accurate|factual)|verdict|ktotag|{THUMBS.pattern}"
+_RATED = "(model|given|candidate|student|bot)(answer|response|output|reply)"
+_ANSWER_LIKE = re.compile(f"(best)?answers?|response|completion|output|reply|{_RATED}")
 # Patterns over plain names, most telling first. The first that matches wins, and a column plays one role.
 _PATTERNS = {
     "targets": ["mc[12]targets"],
@@ -38,7 +41,7 @@ _PATTERNS = {
         *("statement", "claim", "user(query|input|question)", "input", "q"),
     ],
     "key": ["answerkey", "key", "gold", "answerindex", "label", "iscorrect", "target", _RATES],
-    "answer": ["answers?", "reference", "completion", "response", "output", "reply", "a"],
+    "answer": ["answers?", "reference", "completion", "response", "output", "reply", _RATED, "a"],
     "answerable": ["(is)?(unanswerable|impossible|answerable)|hasanswer"],
     "context": [
         *("context", "knowledge", "passage", r"(context|passage|chunk)\d+"),
@@ -96,8 +99,14 @@ class Layout(dict[str, list[str]]):
         return (value for _, row in self.table.rows if (value := row.get(column)) not in (None, ""))
 
     def holds_truth_values(self, column: str) -> bool:
+        return self._mostly(column, lambda written: written.casefold() in TRUTH)
+
+    def holds_ratings(self, column: str) -> bool:
+        return self._mostly(column, lambda written: rating(written) is not None)
+
+    def _mostly(self, column: str, fits: Callable[[str], bool]) -> bool:
         """Nearly all will do, so that a mistyped one is an error and does not change the format."""
-        are = [str(value).strip().casefold() in TRUTH for value in self.filled(column)]
+        are = [fits(str(value).strip()) for value in self.filled(column)]
         return bool(column) and sum(are) >= 0.75 * len(are)
 
     def lacking(self) -> UnknownHeader:
@@ -116,21 +125,27 @@ class Layout(dict[str, list[str]]):
         if role == "options":
             return self._options(found) if pattern.endswith(("]", ")")) else found
         if role in ("correct", "incorrect"):
-            return [name for name in found if not self._is_flag(name)]
+            return [name for name in found if not self.is_flag(name)]
         # A quiz's columns of feedback and of references are remarks.
         if (pattern == _RATES and self["options"]) or (
             pattern == "reference" and self.column("options", "correct", "key")
         ):
             return []
+        if pattern == _RATED:
+            return found if self["key"] and self.holds_ratings(self.column("key")) else []
         if (role, pattern) == ("context", "document"):
             return [name for name in found if median([*map(len, map(str, self.filled(name)))] or [0]) > _NAME_CHARS]
         return found
 
-    def _is_flag(self, name: str) -> bool:
-        """A column such as `Correct?` that rates the answer beside it."""
-        answers = [other for other in self.header if re.fullmatch("answer|response|completion|output", plain(other))]
-        bare = re.fullmatch(f"{_RIGHT}|{_WRONG}", plain(name))
-        return bool(bare and answers and self.table.rows) and self.holds_truth_values(name)
+    def is_flag(self, name: str) -> bool:
+        """A column such as `Correct?` that rates the answer beside it, in words that may be unknown here."""
+        if not (self.table.rows and re.fullmatch(f"{_RIGHT}|{_WRONG}", plain(name))):
+            return False
+        rated = [other for other in self.header if _ANSWER_LIKE.fullmatch(plain(other))]
+        answers = {str(answer) for other in rated for answer in self.filled(other)}
+        marks = set(map(str, self.filled(name)))
+        few = re.fullmatch(_RIGHT, plain(name)) and len(marks) < min(3, len(answers))
+        return bool(answers and (few or name.endswith("?") or self.holds_ratings(name)))
 
     def _options(self, found: list[str]) -> list[str]:
         """Letters must run on from A, so that `N` or `Q` is no option. `answers` holds options only beside a key."""

@@ -3,18 +3,26 @@
 import re
 from typing import Any
 
+import regex
+
 from ralfit.config.data import DataConfig
 from ralfit.data.formats.layout import Layout, plain
 from ralfit.data.read import cells
 from ralfit.data.read.table import CellError, Table, quoted
 
-_SEMICOLON = re.compile("[;；؛]")
+# Not one in brackets, or at the end of an HTML entity.
+_SEMICOLON = regex.compile(r"(?:\([^()]*\)|&(?:amp|lt|gt|quot|apos|nbsp|#\w+);)(*SKIP)(*FAIL)|[;；؛﹔]")
 _BULLET = re.compile(r"^[-*•] +")
 _SINGULAR = re.compile(r".*(answer|response|output|completion|reply|distractor|truth|reference|target|gold|\d)|a")
 # "No; they use sound alone" is one sentence.
 _RUNS_ON = re.compile(r"[A-Z][^;\n]*(;\s+[a-z]+( [^\s;]+){2,}\s*)+")
-_SHORT_ITEMS = re.compile(r"[^;；\n{}=]{1,60}([;；][^;；\n{}=]{1,60})+")
-_OTHER_LIST = re.compile(r"[^|]+(\|[^|]+)+|[^,，、]{1,30}([,，、][^,，、]{1,30}){2,}")
+_SHORT_ITEMS = re.compile(r"[^;；\n{}=]{1,60}([;；\n][^;；\n{}=]{1,60})+")
+_OTHER_LIST = re.compile(
+    r"[^|]+(\|[^|]+)+|[^,，]{1,30}([,，][^,，]{1,30}){2,}|[^、/]{1,30}((、| / )[^、/]{1,30})+"
+    r"|(?!Yes,|No,)[^,]{1,30}, [A-Z][^,]{,30}"
+)
+# One such cell is enough for doubt, whatever the others hold.
+_DOUBTFUL = re.compile(r"(Yes|No);\s+[a-z]+( [^\s;]+){2,}|[^|;\n]+( \| [^|;\n]+)+")
 _ASK = '--set data.list_separator=";" (or another mark) splits such cells, and data.list_separator="" keeps them whole'
 
 
@@ -48,7 +56,9 @@ class ListColumn:
             doubtful, enough = [n for n, text in split.items() if _RUNS_ON.fullmatch(text)], len(split) // 2 + 1
         else:
             doubtful, enough = [n for n, text in texts.items() if _OTHER_LIST.fullmatch(text)], len(texts) // 2 + 1
-        if len(doubtful) >= enough:
+        if len(doubtful) < enough:
+            doubtful = [number for number, text in texts.items() if self.plural and _DOUBTFUL.fullmatch(text)]
+        if doubtful:
             raise table.error(doubtful[0], self.column, _in_doubt(texts[doubtful[0]]))
 
     def read(self, value: Any, best: str = "") -> list[str]:

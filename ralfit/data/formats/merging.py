@@ -14,8 +14,8 @@ Rows = Sequence[tuple[int, Entry]]
 
 UNANSWERABLE = "unanswerable"
 _SIDES = ("true answer", "false answer")
-# Case tells symbols apart: CO and Co, mA and MA, c1ccccc1 and C1CCCCC1.
-_SYMBOL = re.compile(r"(?=.{2,4}$|.*\d).+[A-Z].*")
+# Case tells symbols apart: CO and Co, mA and MA, c1ccccc1 and C1CCCCC1, AaBbCc and AABbCc.
+_SYMBOL = re.compile(r"(?=.{2,4}$|.*[\da-z]).+[A-Z].*")
 
 
 def merge(reader: Format) -> dict[int, Question]:

@@ -1,7 +1,9 @@
 """Options with a key, which may be a letter, a number from 0 or 1, or the option's own text."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from string import ascii_uppercase
 from typing import Any, cast
 
 from ralfit.config.data import DataConfig
@@ -11,9 +13,9 @@ from ralfit.data.formats.lists import ListColumn
 from ralfit.data.read import cells
 from ralfit.data.read.table import CellError, Row, Table, UnusableRow, quoted
 
-# MMLU's and HellaSwag's layouts define an integer key as an index. Many rows without a 0 say otherwise.
-_COUNTED_FROM_0 = {("choices", "answer"), ("choices", "gold"), ("endings", "label")}
-_ROWS_THAT_HOLD_A_0 = 10
+# In MMLU's and HellaSwag's layouts an integer key is a position, also where the options are numbers.
+_INDEXED = {("choices", "answer"), ("choices", "gold"), ("endings", "label")}
+_LETTERED = re.compile(r"\(?([A-Za-z])[.):] +(.+)", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -25,8 +27,7 @@ class Listed(Entry):
         return _only([str(first + index) for index in range(len(self.options))], self.key.removesuffix(".0"))
 
     def lettered(self) -> int | None:
-        letters = [chr(ord("A") + index) for index in range(len(self.options))]
-        return _only(self.labels or letters, self.key.strip("()."))
+        return _only(self.labels or list(ascii_uppercase[: len(self.options)]), self.key.strip("()."))
 
 
 STYLES: dict[str, Callable[[Listed], int | None]] = {
@@ -61,10 +62,10 @@ class Options(Format):
         key = cells.answer(row[key_column], key_column)
         if not key or not options:
             raise UnusableRow("no key or no options")
-        asked = self.asked(row)
-        return Listed(
-            asked.text, (), (), tuple(options), system=asked.system, history=asked.history, labels=labels, key=key
-        )
+        if (bare := _without_letters(options)) and key in options:
+            key = ascii_uppercase[options.index(key)]
+        asked, shown = self.asked(row), tuple(bare or options)
+        return Listed(asked.text, (), (), shown, system=asked.system, history=asked.history, labels=labels, key=key)
 
     def entries(self) -> Iterable[tuple[int, Entry]]:
         rows = cast(dict[int, Listed], dict(super().entries()))
@@ -85,8 +86,8 @@ class Options(Format):
         rivals = [name for name, other in others if other != reading]
         if not rivals or (style == "letter" and all(listed.labels for listed in rows.values())):
             return reading
-        hub_layout = (*self.layout["options"], column) in _COUNTED_FROM_0 and isinstance(table.rows[0][1][column], int)
-        if style == "from0" and hub_layout and (0 in reading.values() or len(rows) < _ROWS_THAT_HOLD_A_0):
+        indexed = (*self.layout["options"], column) in _INDEXED and isinstance(table.rows[0][1][column], int)
+        if indexed and (style, rivals) == ("from0", ["text"]) and 0 in reading.values():
             return reading
         number = next(number for number in rows if reading[number] != fitting[rivals[0]][number])
         choices = " or ".join([style, *rivals])
@@ -110,6 +111,13 @@ def _listed(value: Any, listed: ListColumn) -> tuple[list[str], list[str]]:
     if labels and len(labels) != len(options):
         raise CellError(column, f"has {len(options)} options but {len(labels)} labels")
     return options, labels
+
+
+def _without_letters(options: list[str]) -> list[str]:
+    """Of options written as "A. Mars", "B. The Sun", since a letter would follow its option into other positions."""
+    found = [match for match in map(_LETTERED.fullmatch, options) if match]
+    in_order = len(found) == len(options) and ascii_uppercase.startswith("".join(each[1] for each in found).upper())
+    return [each[2] for each in found] if in_order else []
 
 
 def _only(candidates: Sequence[str], key: str) -> int | None:

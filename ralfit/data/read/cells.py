@@ -73,7 +73,7 @@ def structured(value: Any, column: str) -> Any:
     try:
         if _STRING_LIST.fullmatch(written):  # item by item: NumPy omits commas, and Python would join the strings
             return [ast.literal_eval(item) for item in re.findall(_STRING, written)]
-        return ast.literal_eval(written) if written.startswith(("[{'", "{'")) else value
+        return ast.literal_eval(written.replace("}\n {", "}, {")) if written.startswith(("[{'", "{'")) else value
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         raise CellError(column, f"cannot read the list {quoted(value)}; save the file as JSONL") from None
 

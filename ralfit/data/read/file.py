@@ -10,12 +10,11 @@ from pathlib import Path
 
 from ralfit.config.data import DataConfig
 from ralfit.data import limits
+from ralfit.data.read.garbled import garbled
 from ralfit.data.read.table import quoted
 from ralfit.errors import InputError
 
-# In order of preference, each with how garbled its text may look. Valid Unicode is right however it looks, while
-# nearly any bytes are valid Windows-1252.
-_MAX_CHAOS = {"utf_32": math.inf, "utf_16": math.inf, "utf_8": math.inf, "cp1252": 0.05}
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252"]  # the first that fits is right, however its text looks
 
 
 @dataclass(slots=True)
@@ -23,7 +22,6 @@ class File:
     path: Path
     config: DataConfig = field(default_factory=DataConfig)
     check_header: Callable[[list[str]], object] = len  # raises UnknownHeader for a row that is no header
-    notes: list[str] = field(default_factory=list)
 
     def content(self) -> bytes:
         try:
@@ -46,18 +44,15 @@ class File:
                 return data.decode(encoding).removeprefix("\ufeff")
             except (LookupError, UnicodeError) as error:
                 raise InputError(f"cannot read {name} with data.encoding={quoted(encoding)}: {error}") from None
-        matches = from_bytes(
-            data, cp_isolation=[*_MAX_CHAOS], threshold=math.inf, steps=1, chunk_size=2**14, preemptive_behaviour=False
-        )
-        match = min(matches, key=lambda match: [*_MAX_CHAOS].index(match.encoding), default=None)
-        mixed = match is not None and match.encoding == "cp1252" and not data.decode("utf-8", "ignore").isascii()
-        if match is None or mixed or match.chaos > _MAX_CHAOS[match.encoding]:
+        fitting = from_bytes(data, steps=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+        match = min(fitting, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+        sign = garbled(str(match)) if match and match.encoding == "cp1252" else ""
+        if match is None or sign:
             raise InputError(
-                f"{name} is not UTF-8, UTF-16 or Western (Windows-1252) text, or mixes them; "
-                "save it as UTF-8, or name its encoding, as in --set data.encoding=cp1251"
+                f"{name} is not UTF-8, UTF-16 or Western (Windows-1252) text, or mixes them"
+                + f" (as Western text it holds {quoted(sign)})" * bool(sign)
+                + "; save it as UTF-8, or name its encoding, as in --set data.encoding=cp1250"
             )
-        if match.encoding == "cp1252":
-            self.notes.append(f"{name} is not Unicode, and was read as Western (Windows-1252) text.")
         return str(match)
 
 

@@ -89,7 +89,7 @@ def _shown(cell: Any) -> str | Unreadable:
     if cell.data_type == "e":
         return Unreadable(f"holds the spreadsheet error {quoted(value)}")
     if value is None or isinstance(value, str | bool):
-        return "" if value is None else str(value)
+        return "" if value is None else str(value).replace("_x000D_", "\r")  # as Excel stores a carriage return
     if isinstance(value, int | float):
         if cell.number_format in ("General", "@"):
             return f"{value:.15g}"

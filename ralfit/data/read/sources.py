@@ -74,13 +74,11 @@ def _read_file(file: File) -> Table:
     if (kind := _kind(file.path)) not in KINDS:
         raise InputError(f"{file.path}: cannot read this kind of file; save it as one of {', '.join(KINDS)}")
     try:
-        table = KINDS[kind](file)
+        return KINDS[kind](file)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged archive fails in as many ways as it has parts
         raise InputError(f"{file.path} is not a readable {kind} file: {quoted(str(error))}") from None
-    table.notes += file.notes
-    return table
 
 
 def _dataset_table(config: DataConfig) -> Table:
