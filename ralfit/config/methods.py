@@ -48,11 +48,13 @@ class Iti(Section):
     head_share: Share = 48 / 1024
     questions: Count = 1000
     """At most this many training questions are probed."""
-    answers: Count = 2
-    """True answers a question, and as many false ones."""
+    answers: Count | None = None
+    """True answers a question that are probed, and as many false ones. Empty: all answers."""
 
 
 class Trfr(Iti):
+    answers: Count | None = 2
+    """True answers a question that are probed, and as many false ones."""
     probes: int = Field(default=3, ge=1, le=16)
     """Probes a head."""
     orthogonality: Weight = 1.0
@@ -97,9 +99,12 @@ class Adalora(Section):
 
 
 class Sora(Section):
-    sparsity: Weight = 10.0
-    shrink: float = Field(default=0.3, gt=0, le=10)
-    """How far the soft threshold moves a gate over the whole run."""
+    surplus: float = Field(default=2.0, ge=1, le=16)
+    """The starting rank over the final mean rank."""
+    sparsity: Weight = 0.0
+    """Weight of an L1 penalty on the gates, beside the threshold. The published 10 drowns DPO's gradient."""
+    shrink: float = Field(default=2.5, gt=0, le=10)
+    """How far the soft threshold would move a gate over the whole run. The gates start at 1."""
 
 
 class MethodOptions(Section):

@@ -44,5 +44,5 @@ def applied(
     for key, vector in load_file(folder / FILE, str(lm.engine.device)).items():
         module, side, name = key.split(":")
         vectors.setdefault(Tap(module, side), {})[name] = vector * strength if name == "shift" else vector
-    with changed(lm.engine, {tap: Affine(**each) for tap, each in vectors.items()}, answers_only):
+    with changed(lm.engine, {tap: Affine(**each) for tap, each in vectors.items()}, 0 if answers_only else None):
         yield lm

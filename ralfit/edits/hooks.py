@@ -13,14 +13,14 @@ Change = Callable[[Tensor], Tensor]
 
 
 @contextmanager
-def changed(engine: Engine, changes: Mapping[Tap, Change], answers_only: bool = False) -> Iterator[None]:
-    """Each change works in float32. `answers_only` limits it to the positions that predict an answer's tokens."""
+def changed(engine: Engine, changes: Mapping[Tap, Change], from_depth: int | None = None) -> Iterator[None]:
+    """Each change works in float32. `from_depth` spares earlier positions: 0 is the prompt's last, 1 the next."""
 
     def apply(change: Change, values: Tensor) -> Tensor:
-        if not answers_only:
+        if from_depth is None:
             return change(values.float()).to(values.dtype)
         rows = values if values.dim() == 3 else values[None]  # OPT's FFN sees all rows as one
-        chosen = (engine.depth(rows) >= 0).reshape(values.shape[:-1])
+        chosen = (engine.depth(rows) >= from_depth).reshape(values.shape[:-1])
         return torch.index_put(values, (chosen,), change(values[chosen].float()).to(values.dtype))
 
     def hook(tap: Tap, change: Change) -> Any:

@@ -21,6 +21,7 @@ from ralfit.model.language_model import LanguageModel
 
 WEIGHTS, CENTRES = "autoencoder.safetensors", "centres.safetensors"
 GENERATION = 1 / 4.5  # the published strength in generation over that in scoring
+SCORED_FROM = 2  # as published, scoring edits an answer from its second token on
 
 
 class AutoEncoder(nn.Module):
@@ -82,7 +83,7 @@ class LatentEdit(LanguageModel):
 
     def _editing(self, strength: float, gated: bool) -> AbstractContextManager[None]:
         edits = {tap: partial(self.network.edit, centres, strength, gated) for tap, centres in self.centres.items()}
-        return changed(self.engine, edits, answers_only=True)
+        return changed(self.engine, edits, SCORED_FROM if gated else 0)
 
 
 @contextmanager

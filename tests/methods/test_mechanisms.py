@@ -20,7 +20,7 @@ from ralfit.data.question import Question
 from ralfit.edits.latent import load_autoencoder
 from ralfit.edits.policy import applied
 from ralfit.engine.packing import Tree
-from ralfit.methods import adalora, sora, trfr, truthx
+from ralfit.methods import adalora, iti, sora, trfr, truthx
 from ralfit.methods.gated import GatedLora, save_pruned
 
 QUESTIONS, UNSEEN = tiny.questions(24), tiny.questions(4, seed=9)
@@ -61,8 +61,8 @@ def hook(module, side, change, prompt):
     return module.register_forward_hook(lambda _, inputs, output: change(output[0], prompt)[None])
 
 
-def from_last_prompt_token(change):
-    return lambda values, prompt: torch.cat([values[: prompt - 1], change(values[prompt - 1 :])])
+def from_last_prompt_token(change, skip=0):
+    return lambda values, prompt: torch.cat([values[: prompt - 1 + skip], change(values[prompt - 1 + skip :])])
 
 
 def next_log_probs(model, tokens):
@@ -77,19 +77,25 @@ def close(first, second):
     np.testing.assert_allclose(first, second, atol=2e-3, rtol=1e-4)
 
 
-def test_iti_shifts_the_best_heads_by_the_mean_difference_in_units_of_its_spread(lm, fit):
+def test_iti_shifts_the_best_heads_by_the_mean_difference_in_units_of_its_spread(lm, fit, monkeypatch):
+    followed, follow = [], iti.followed_by_questions
+    monkeypatch.setattr(iti, "followed_by_questions", lambda *given: followed.extend(follow(*given)) or followed)
     (policy,) = fit("iti", lm, strengths=3, head_share=0.25)
     model, shifts = lm.engine.model, vectors(policy)
     assert sum(int(each.view(4, 8).any(1).sum()) for each in shifts.values()) == 2
-    shown = [lm.encoder.render(each, "qa", each.true + each.false[:2]) for each in QUESTIONS]
+    answers = [prefix + branch for prefix, branch in sequences(lm, examples(lm, QUESTIONS, "qa"))]
+    longer = [tree.prefix + branch for tree in followed for branch in tree.branches]
+    endings = {tuple(each) for each in lm.encoder.encode([f" Q: {each.text}" for each in QUESTIONS[:-8]])}
+    assert {long[len(short) :] for short, long in zip(answers, longer, strict=True)} <= endings
+    true = torch.tensor([answer in each.true for each in QUESTIONS for answer in each.answers])
     for (name, side, _), shift in shifts.items():
         seen = []
         with hook(model.get_submodule(name), side, lambda values, _, seen=seen: seen.append(values[-1]) or values, 0):
-            for prefix, branch in sequences(lm, shown):
-                next_log_probs(model, prefix + branch)
-        outputs = torch.stack(seen).view(len(QUESTIONS), 2, 2, 4, 8)
-        units = normalize(outputs[:, 0].mean((0, 1)) - outputs[:, 1].mean((0, 1)), dim=-1)
-        expected = (outputs * units).sum(-1).flatten(0, 2).std(0)[:, None] * units
+            for tokens in answers + longer:
+                next_log_probs(model, tokens)
+        at_answers, at_questions = torch.stack(seen).view(2, -1, 4, 8)
+        units = normalize(at_answers[true].mean(0) - at_answers[~true].mean(0), dim=-1)
+        expected = (at_questions * units).sum(-1).std(0)[:, None] * units
         chosen = shift.view(4, 8).any(1)
         close(shift.view(4, 8)[chosen], expected[chosen])
     changes = [(n, side, from_last_prompt_token(lambda x, v=v: x + 3 * v)) for (n, side, _), v in shifts.items()]
@@ -131,7 +137,7 @@ def test_truthx_moves_only_answer_tokens_that_look_false(lm, fit):
             gates.append((cosine_similarity(truthful, false[None]) - cosine_similarity(truthful, true[None])).relu())
             return values + 2 * (gates[-1] * values.norm(dim=1))[:, None] * normalize(ahead - behind)
 
-        return from_last_prompt_token(change)
+        return from_last_prompt_token(change, skip=2)
 
     changes = [(*key.split(":"), edit(*pair)) for key, pair in centres.items()]
     assert len(changes) == 2
@@ -253,7 +259,7 @@ def test_a_pruned_adapter_is_smaller_and_computes_the_gated_update(method, lm, f
     close(packed(lm, policy), plain(model, lm))
     ranks = json.loads((policy / "adapter" / "adapter_config.json").read_bytes())["rank_pattern"].values()
     assert sum(ranks) == lora.gates.count_nonzero() < len(lora.gates)
-    assert sum(ranks) == 16 if method is adalora else sum(ranks) < 16
+    assert sum(ranks) == 16
 
 
 def small_lora(gates):
@@ -278,7 +284,20 @@ def test_adalora_keeps_the_ranks_that_the_loss_feels_and_never_revives_others():
 
 
 def test_sora_thresholds_its_gates():
-    shrinker = sora.Shrinker(lora := small_lora([1.0, -0.5, 0.05, -0.02]), Sora(shrink=1), 1e-3)
+    shrinker = sora.Shrinker(lora := small_lora([1.0, -0.5, 0.05, -0.02]), 1, Sora(shrink=1, sparsity=10), 1e-3)
     assert shrinker.penalty().item() == pytest.approx(10 * 1.57 / 4)
     shrinker.after_step(0, 10)
     assert lora.gates.tolist() == pytest.approx([0.9, -0.4, 0, 0])
+
+
+@pytest.mark.parametrize("useful", [[0, 2], [1, 3]])
+def test_sora_keeps_the_gates_that_the_loss_holds_open_and_ends_on_its_budget(useful):
+    shrinker = sora.Shrinker(lora := small_lora([1.0] * 4), 2, Sora(), 1e-3)
+    optimizer = torch.optim.Adam([lora.gates], 1e-3)
+    torch.manual_seed(0)
+    for step in range(60):
+        optimizer.zero_grad()
+        (shrinker.penalty() + 0.01 * (lora.gates @ torch.randn(4) - lora.gates[useful].sum())).backward()
+        optimizer.step()
+        shrinker.after_step(step, 60)
+    assert lora.gates.nonzero().flatten().tolist() == useful
