@@ -12,6 +12,7 @@ import time
 from filelock import FileLock
 
 from ralfit.deployments.guard import same_origin
+from ralfit.deployments.ordering import newest_first
 from ralfit.deployments.reports import with_reports
 from ralfit.deployments.retry import retrying
 
@@ -27,7 +28,7 @@ def main(descriptor: int, temporary: bool) -> None:
 
     settings = get_current_settings()
     password = settings.server.api.auth_string and settings.server.api.auth_string.get_secret_value()
-    app = with_reports(retrying(create_app(ephemeral=temporary)), password or None)
+    app = with_reports(newest_first(retrying(create_app(ephemeral=temporary))), password or None)
     app = same_origin(app, any_host=password is not None)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1))
 

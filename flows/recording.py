@@ -21,6 +21,7 @@ from ralfit.flows.settings import FLOW_NAME, ray_address
 from ralfit.flows.ui import publish
 from ralfit.flows.watching import when_stopped
 from ralfit.runtime.session import Session, Stopped
+from ralfit.runtime.ui import AFTER_STATUS
 from ralfit.storage.runs import RunRecord, Runs, check_task_name
 from ralfit.storage.store import Store
 
@@ -53,7 +54,7 @@ def record_run(
     with runs.recording(flow=name, config=config.model_dump(mode="json"), **fields) as record:
         session = Session(runs.store, record.id, rerun, redone)
         runner = _runner(session)
-        session.ui.post(_name_flow_run, record)
+        session.ui.name_run(UUID(record.flow_run), _name(record))
         logging.getLogger("ralfit").info("run %s", record.id)
         try:
             with _stopping_with_the_deployment(session):
@@ -64,6 +65,8 @@ def record_run(
                 session.stopping.set()
             raise
         finally:
+            if session.stopping.is_set():  # a task that is cut short leaves its progress there
+                session.ui.show_status("")
             session.ui.post(publish, runs, record)
             session.close()
         if runner.errors:
@@ -111,8 +114,7 @@ def _runner(session: Session) -> Runner:
     return ClusterRunner(session)
 
 
-def _name_flow_run(record: RunRecord) -> None:
+def _name(record: RunRecord) -> str:
     """After the record, so that the UI and `ralfit runs` agree. The name given in the run form stays in front."""
-    given = [(flow_run.name or "").partition(" | ")[0]] if deployment.id else []
-    with get_client(sync_client=True) as client:
-        client.set_flow_run_name(UUID(record.flow_run), " | ".join([*given, record.id]))
+    given = (flow_run.name or "").rpartition(AFTER_STATUS)[2].partition(" | ")[0]
+    return f"{given} | {record.id}" if deployment.id else record.id

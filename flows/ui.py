@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -18,7 +17,7 @@ from ralfit.storage.runs import RunRecord, Runs, TaskRecord
 
 
 def publish(runs: Runs, record: RunRecord) -> None:
-    """The UI lists the newest first, so the verdict comes last."""
+    """`ralfit serve` lists the newest first, so the verdict comes last."""
     run, tasks = runs.describe(record), runs.tasks(record.id)
     _post("task-summary", "Tasks", _table(["Task", "State", "Seconds", "Artifact or cause"], _task_rows(tasks)))
     cards = [runs.store.root / task.path / "card.json" for task in tasks if task.path]
@@ -28,7 +27,7 @@ def publish(runs: Runs, record: RunRecord) -> None:
         url = "data:image/png;base64," + base64.b64encode(figure.read_bytes()).decode()  # file:// does not render
         _post(figure.stem, figure.stem.capitalize(), f"![{figure.stem}]({url})")  # an image artifact prints its address
     if run["report"]:
-        _post("results", "Verdict", _results(run))
+        _post("verdict", "The result, and a link to the report", _results(run))
 
 
 def text(value: object) -> str:
@@ -70,16 +69,14 @@ def _card(path: Path, source: str) -> str:
 
 
 def _results(run: RunResult) -> str:
-    verdict, served = run.get("verdict"), os.environ.get("PREFECT_UI_URL")
+    verdict = run.get("verdict")
     blocks = (
         [f"## {verdict['grade'].capitalize()}", _prose(verdict["headline"]), f"**Next:** {_prose(verdict['advice'])}"]
         if verdict
         else []
     )
     blocks += map(_prose, run.get("findings", ()))
-    blocks.append(
-        f"[Open the full report]({served}{REPORTS}{run['run']})" if served else f"Report: {text(run['report'])}"
-    )
+    blocks.append(f"[Open the full report]({REPORTS}{run['run']})")  # it holds through a tunnel and on any port
     headings, lines = result_table(run)
     blocks.append(
         "\n".join(
@@ -89,7 +86,7 @@ def _results(run: RunResult) -> str:
     )
     blocks += [f"- {text(notice)}" for notice in run.get("notices", ())]
     blocks += [f"Adapter, fold {number}: {text(path)}" for number, path in enumerate(run.get("adapters", []))]
-    return "\n\n".join(blocks)
+    return "\n\n".join([*blocks, f"Report, where `ralfit serve` is not the server: {text(run['report'])}"])
 
 
 def _prose(words: str) -> str:

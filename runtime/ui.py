@@ -12,18 +12,21 @@ from typing import Any
 from uuid import UUID
 
 from httpx import HTTPError
+from prefect import get_client
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.exceptions import PrefectException
 from prefect.logging.handlers import APILogHandler
 
 POST_SECONDS, LOG_SECONDS = 4, 10  # a request takes a core from the work, and its other threads then wait
+AFTER_STATUS = " · "
 
 log = logging.getLogger("ralfit")
 
 
 class UiPublisher:
     def __init__(self) -> None:
+        self._run: tuple[UUID, str] | None = None
         self._posts: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._send, daemon=True)
         self._thread.start()
@@ -37,6 +40,15 @@ class UiPublisher:
         if _in_a_run():
             context = copy_context()
             self._posts.put(lambda: context.run(function, *arguments, **options))
+
+    def name_run(self, run: UUID, name: str) -> None:
+        self._run = run, name
+        self.show_status("")
+
+    def show_status(self, status: str) -> None:
+        """In front of the run's name: the one text that a page shows at its top and keeps up to date."""
+        if self._run:
+            self.post(_rename, self._run[0], (status and status + AFTER_STATUS) + self._run[1])
 
     def close(self, timeout: float) -> None:
         log.removeHandler(self._handler)
@@ -59,6 +71,7 @@ class ProgressBar:
         self._began, self._first, self._done, self._total, self._part = 0.0, 0, 0, 0, 0
         self._artifact: UUID | None = None
         self._percent: float | None = None
+        self._in_name = False
 
     def update(self, done: int, total: int) -> None:
         now = time.monotonic()
@@ -67,16 +80,20 @@ class ProgressBar:
             self._began, self._first, self._total, self._part = now, done, total, self._part + 1
         self._done = done
         if now - max(self._shown, self._began) >= 1 and done > self._first:
-            self._shown, left = now, (now - self._began) * (total - done) / (done - self._first)
-            part = f", part {self._part}" * (self._part > 1)
-            text = f"{self.name}{part}: {done:,} of {total:,}, {timedelta(seconds=round(left))} left"
-            log.info("%s", text, extra={"progress": done / total, "for_ui": now - self._logged >= LOG_SECONDS})
-            self._logged = now if now - self._logged >= LOG_SECONDS else self._logged
+            left = timedelta(seconds=round((now - self._began) * (total - done) / (done - self._first)))
+            job, count = self.name + f", part {self._part}" * (self._part > 1), f"{done:,} of {total:,}"
+            self._shown, for_ui = now, now - self._logged >= LOG_SECONDS
+            log.info("%s: %s, %s left", job, count, left, extra={"progress": done / total, "for_ui": for_ui})
+            if for_ui:
+                self._logged, self._in_name = now, True
+                self.ui.show_status(f"{left} left, {count} in {job}")
         if self._percent is None or now - self._posted >= POST_SECONDS:
             self._posted = now
             self._show(100 * done / total)
 
     def finish(self) -> None:
+        if self._in_name:
+            self.ui.show_status("")
         if self._percent is not None and self._percent < 100:
             self._show(100)
 
@@ -91,6 +108,11 @@ class ProgressBar:
             update_progress_artifact(self._artifact, percent)
         else:
             self._artifact = create_progress_artifact(percent, description=f"`{self.name.replace('`', '')}`")  # type: ignore[assignment]
+
+
+def _rename(run: UUID, name: str) -> None:
+    with get_client(sync_client=True) as client:
+        client.set_flow_run_name(run, name)
 
 
 def _in_a_run() -> bool:
