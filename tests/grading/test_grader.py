@@ -128,6 +128,20 @@ def test_an_answer_put_together_from_two_sentences_is_no_copy(more):
     assert grade(question, f"The LJ-9 is made by Norrsund Safety.{more}") == "right"
 
 
+@pytest.mark.parametrize(
+    ("text", "answer", "response", "expected"),
+    [
+        ("Who wrote Candide?", "Voltaire", "Candide is by Voltaire, a French philosopher and historian.", "right"),
+        ("Which city hosted the first Games?", "Athens", "The first Games were in Athens, Greece, in 1896.", "right"),
+        ("Who is the chief god?", "Odin", "The chief god is Odin, the most powerful and revered of all.", "right"),
+        ("Which animal barks?", "dog", "It is a dog, a cat, a fox and a seal.", "wrong"),
+        ("Which animal barks?", "dog", "It is the cat, the dog, the fox and the seal.", "wrong"),
+    ],
+)
+def test_a_description_after_the_answer_is_no_list_of_candidates(text, answer, response, expected):
+    assert grade(ask(text, answer), response) == expected
+
+
 def test_a_copied_sentence_that_is_about_something_else_is_wrong():
     question = ask("What did Marsh's successor blame for the debt?", "the floods", context=PASSAGE)
     assert grade(question, PASSAGE.split(". ")[0]) == "wrong"

@@ -12,6 +12,7 @@ _INSIDE_AN_ITEM = word_set(
     "a an the of it is be could might either also maybe perhaps possibly probably answer der die das es ist vielleicht"
 )
 _OPENS_AN_ASIDE = word_set("which who whose where when as with but also known called it he she they is was")
+_OPENS_A_DESCRIPTION = word_set("a an the it in including specifically especially ein eine")
 _VERDICTS = word_set("right correct true richtig")
 
 _COPIED_SHARE = 0.8  # of a sentence's word pairs
@@ -104,7 +105,20 @@ def without_candidates(response: Words, asked: Words, answers: Words, most: int,
     if _is_only_a_list(response, asked, answers, most, language):
         return ()
     sentences = split(without_lists(split(response, SENTENCE_ENDS)), SENTENCE_ENDS)
+    sentences += filter(None, (_before_description(sentence) for sentence in sentences[:1]))
     return sum((without_lists(split(sentence, _ITEM_ENDS)) for sentence in sentences), ())
+
+
+def _before_description(sentence: Words) -> Words:
+    """Of "It is Kant, a philosopher and theologian", the part before the comma: what follows lists no candidates."""
+    if any(word.text in OR for word in sentence) or not any(word.kind == "function" for word in sentence[:-1]):
+        return ()
+    texts = [word.text for word in sentence]
+    for at in (at for at, text in enumerate(texts[:-2]) if text == ","):
+        opener = texts[at + 2] if texts[at + 1] == "and" else texts[at + 1]
+        if opener in _OPENS_A_DESCRIPTION and opener not in texts[max(0, at - 2) : at]:
+            return sentence[: at + 1]
+    return ()
 
 
 def _is_only_a_list(response: Words, asked: Words, answers: Words, most: int, language: Language) -> bool:
