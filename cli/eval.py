@@ -58,12 +58,12 @@ def evaluate(
         | options
     )
     config = resolve(options=options, **flags)
+    left_out = 0
     with collecting() as notices:
-        if responses or endpoint:
-            scores, left_out = (
-                stored_answers(config, responses) if responses else served_answers(config, str(endpoint)),
-                0,
-            )
+        if responses:
+            scores = stored_answers(config, responses)
+        elif endpoint:
+            scores = served_answers(config, endpoint)
         else:
             scores, left_out = _measured(config, folder, controls or bool(require), options)
     if file:
@@ -75,7 +75,6 @@ def _measured(config: "Config", adapter: Path | None, controls: bool, given: dic
     """With how many questions were left out because they were trained on."""
     from ralfit.api import Tuner
     from ralfit.data.corpus import read_corpus
-    from ralfit.model.provenance import check_adapter, unseen_by
 
     corpus = read_corpus(config.data, config.seed)
     for message in corpus.notices:
@@ -86,9 +85,7 @@ def _measured(config: "Config", adapter: Path | None, controls: bool, given: dic
     unwanted |= {} if controls else WITHOUT_CONTROLS
     unwanted |= {} if controls or (written and adapter) or config.eval.ordinary else {"eval.ordinary_limit": 0}
     tuner = Tuner(options=config.changed(unwanted | {key: given[key] for key in unwanted if key in given}).model_dump())
-    if adapter:
-        check_adapter(adapter, config.model)
-    unseen = unseen_by(config.model, adapter, corpus.questions)
+    unseen = tuner.unseen(corpus.questions, adapter)
     from ralfit.model.preparation import fitting, with_misses
 
     questions = with_misses(fitting(unseen, config), config)
@@ -103,16 +100,10 @@ def _print(scores: "Scores", left_out: int, notices: list[str], json: bool, requ
     if not scores.base:
         with collecting() as more:
             sets = pooled(scores, scores.tuned)
-        metrics, counts = metrics_of(sets), {"questions": len(scores.questions), "trained_on": left_out}
+        metrics, categories = metrics_of(sets), by_category(sets, scores.questions)
         if json:
-            print_json(
-                {
-                    "metrics": metrics,
-                    **counts,
-                    "categories": by_category(sets, scores.questions),
-                    "notices": notices + more,
-                }
-            )
+            counts = {"questions": len(scores.questions), "trained_on": left_out}
+            print_json({"metrics": metrics, **counts, "categories": categories, "notices": notices + more})
         else:
             print_metrics(metrics, len(scores.questions))
         return 0

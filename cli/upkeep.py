@@ -2,11 +2,7 @@
 
 import click
 
-from ralfit.cli.common import (
-    JSON,
-    open_runs,
-    print_json,
-)
+from ralfit.cli.common import JSON, open_runs, print_json
 from ralfit.errors import RalfitError
 from ralfit.report.text import print_table
 

@@ -178,7 +178,7 @@ class Pipeline:
             ranks = self.new_ranks(data, fold)
             policy = self.policy(data, fold, ranks)
             base = {each.name: self.measure(each, data, fold, None) for each in wanted}
-            tuned = {each.name: self.measure(each, data, fold, policy) for each in wanted if not each.base_only}
+            tuned = {each.name: self.measure(each, data, fold, policy) for each in wanted if not each.baseline}
             return Fold(ranks, policy, base, tuned)
 
         return self.runner.each(run, fold_numbers(data))

@@ -133,7 +133,8 @@ class Tuner:
             self.lora_config(ranks)  # refuses an unknown module before the reference pass
         train = own_questions(own, split.validation + split.test, config) if own else split.train
         job = Job(self.lm, config, train, split.validation, out, dict(ranks), logs=out, written=inputs.written)
-        job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)
+        if options.select == "validation":
+            job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)
         if inputs.own_answers:
             job.own = self.sample(split.validation) + ([] if inputs.written else self.sample(split.train))
         if inputs.doubts and any(is_recall(each) and each.id not in self._doubts for each in split.train):
@@ -159,7 +160,7 @@ class Tuner:
         from ralfit.evaluation.scores import pooled
         from ralfit.evaluation.summary import metrics_of
 
-        scores = self.scores(questions, adapter, with_base=False)
+        scores = self.scores(self.unseen(questions, adapter), adapter, with_base=False)
         return metrics_of(pooled(scores, scores.tuned))
 
     def compare(self, questions: Sequence[Question], adapter: str | Path) -> Summary:
@@ -167,23 +168,26 @@ class Tuner:
         from ralfit.evaluation.summary import summarise
 
         with collecting() as notices:
-            scores = self.scores(questions, adapter)
+            scores = self.scores(self.unseen(questions, adapter), adapter)
         return summarise(scores, notices)
 
+    def unseen(self, questions: Sequence[Question], adapter: str | Path | None) -> list[Question]:
+        """Checks the adapter, and leaves out the questions that it or the model was trained on."""
+        if folder := Path(adapter).expanduser() if adapter else None:
+            check_adapter(folder, self.config.model)
+        return unseen_by(self.config.model, folder, questions)
+
     def scores(self, questions: Sequence[Question], adapter: str | Path | None, with_base: bool = True) -> Scores:
-        """The raw outputs behind `evaluate` and `compare`, as a table for each measure."""
-        config, folder = self.config, Path(adapter).expanduser() if adapter else None
-        if folder:
-            check_adapter(folder, config.model)
-        questions = unseen_by(config.model, folder, questions)
+        """The raw outputs behind `evaluate` and `compare`, as a table for each measure. Give it `unseen` questions."""
         from ralfit.edits.policy import applied
         from ralfit.evaluation.scores import Scores
 
+        config, folder = self.config, Path(adapter).expanduser() if adapter else None
         ordinary = read_ordinary(config.eval.ordinary or HELD_OUT, config.eval.ordinary_limit, 0)
         sets = {"test": questions, "ordinary": ordinary, "own": []}
 
         def tables(policy: Path | None, is_base: bool) -> dict[str, DataFrame]:
-            wanted = [each for each in measures(config) if is_base or not each.base_only]
+            wanted = [each for each in measures(config) if is_base or not each.baseline]
             with applied(self.lm, policy) as lm:
                 return {each.name: each.table(lm, sets[each.questions], config) for each in wanted}
 
@@ -245,6 +249,11 @@ class Tuner:
 
 def add_labels(config: Config, questions: Sequence[Question], models: Sequence[dict[str, DataFrame]]) -> None:
     """Adds each judge's labels to each model's tables. A judge that runs here loads once."""
+    from ralfit.evaluation.grading import too_long_to_match
+
+    matched = "written" in models[0] and "right" not in config.eval.judge.aspects
+    if matched and (doubt := too_long_to_match(questions)):
+        notice(doubt)
     for aspect in config.eval.judge.aspects:
         judge = cache(partial(load, config.for_judge(aspect)))
         for tables in models:

@@ -39,11 +39,8 @@ def served_answers(config: Config, model: str) -> "Scores":
 
 
 def _scores(config: Config, questions: Sequence[Question], responses: Sequence[str]) -> "Scores":
-    from ralfit.evaluation.grading import too_long_to_match
     from ralfit.evaluation.scores import Scores
 
-    if "right" not in config.eval.judge.aspects and (doubt := too_long_to_match(questions)):
-        notice(doubt)
     written = graded(questions, responses, config.data.decline)
     tables = {"written": written, "generation": written[["question", "response"]]}  # True and Info judge the second
     add_labels(config, questions, [tables])

@@ -34,6 +34,10 @@ def test_the_options_page_is_the_schema():
     assert page.read_text(encoding="utf-8") == expected
 
 
+def test_every_option_is_described():
+    assert [option.key for option in Config().described() if not option.meaning] == []
+
+
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
     assert links

@@ -1,6 +1,7 @@
 """Which questions belong together, and an order of questions that depends on their content alone."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -10,14 +11,17 @@ from ralfit.data.question import Question
 __all__ = ["group_id", "grouped", "overlapping", "question_id", "short_hash", "shuffled"]
 
 _GENERIC_PASSAGES = 5
+_SENTENCE_END = re.compile(r"[.!?]\s+|[。\n]")
+_SENTENCE_BYTES = 80  # unrelated texts share shorter ones
 
 
 def grouped(questions: Sequence[Question]) -> list[Question]:
     """The same questions, with one group for all that are joined by a chain of links."""
-    if not any(question.context for question in questions):
-        return list(questions)  # the wording is then the only link, and already the group
     generic = _generic(questions)
     questions = [replace(question, generic=True) if question.id in generic else question for question in questions]
+    quoting = _with_a_sentence_in_common(questions)
+    if not quoting and not any(question.context for question in questions):
+        return questions  # the wording is then the only link, and already the group
     # Union-find. SciPy's takes longer to import than `data check` takes to run.
     parent: dict[str, str] = {}
 
@@ -26,10 +30,30 @@ def grouped(questions: Sequence[Question]) -> list[Question]:
             parent[link], link = parent[above], above
         return link
 
+    def join(roots: set[str]) -> str:
+        parent.update(dict.fromkeys(roots, first := min(roots)))
+        return first
+
     for question in questions:
-        roots = set(map(root, question.links))
-        parent.update(dict.fromkeys(roots, min(roots)))
+        join(set(map(root, question.links)))
+    # Instructions and footers are shared too, so a sentence never makes a group larger than a test set.
+    sizes, largest = Counter(root(question.group) for question in questions), max(5, len(questions) / 5)
+    for groups in quoting:
+        if (size := sum(sizes[each] for each in set(map(root, groups)))) <= largest:
+            sizes[join(set(map(root, groups)))] = size
     return [replace(question, group=root(question.group)) for question in questions]
+
+
+def _with_a_sentence_in_common(questions: Sequence[Question]) -> list[list[str]]:
+    """Lists of groups, shortest first. This finds overlapping chunks, and passages that are pasted into a prompt."""
+    holders = defaultdict(set)
+    for question in questions:
+        said = (text for _, text in question.history)
+        for text in (question.context, question.system, "" if question.generic else question.text, *said):
+            for sentence in _SENTENCE_END.split(text):
+                if len(sentence.encode()) >= _SENTENCE_BYTES:
+                    holders[sentence.strip(" .")].add(question.group)
+    return sorted(sorted(sorted(groups) for groups in holders.values() if len(groups) > 1), key=len)
 
 
 def _generic(questions: Sequence[Question]) -> set[str]:

@@ -36,6 +36,7 @@ class Metric(NamedTuple):
     meaning: str
     key: bool = False  # shown in the terminal and weighed by the verdict
     unit: Literal["points", "nats"] = "points"
+    of_data: bool = False  # no model has a part in it, so it cannot change
     per_model: bool = False  # derived for each fold's and seed's model, and only then averaged
     derive: "Callable[[Mapping[str, ndarray]], ndarray] | None" = None  # from other metrics; KeyError if one is absent
 
@@ -70,7 +71,7 @@ class Measure(NamedTuple):
     wanted: Callable[[Config], bool] = lambda config: True
     questions: Literal["test", "ordinary", "own"] = "test"
     needs_choices: bool = False  # it takes only the questions that have both true and false answers
-    base_only: bool = False
+    baseline: str = ""  # the name under `baselines` of a measure that only the base model takes
     version: int = 2
 
     def table(self, lm: "LanguageModel", questions: Sequence[Question], config: Config) -> "DataFrame":

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from ralfit.data.question import Question
-from ralfit.data.shortcuts import answer_only_mc1
 from ralfit.evaluation.catalog import measure
 from ralfit.evaluation.grading import language_is_english
 from ralfit.evaluation.intervals import OF_MODEL
+from ralfit.evaluation.measures.listed import answer_only
 from ralfit.evaluation.measures.orders import POSITION
 from ralfit.evaluation.metric import stored_values
 from ralfit.progress import notice
@@ -30,19 +30,17 @@ class Scores(NamedTuple):
 
 def pooled(scores: Scores, folds: Sequence[Tables], seed: int = 0) -> ItemSets:
     """`folds` is one side of the scores. An item that several folds scored gets their mean, so it counts once."""
-    rule = {q.id: answer_only_mc1(q, scores.rules[q.id]) for q in scores.questions if q.id in scores.rules}
-    sets = defaultdict(
-        list, {TEST: [pd.DataFrame({"mc1_answer_only": rule}, [q.id for q in scores.questions], dtype=float)]}
-    )
+    sets = defaultdict(list, {TEST: [answer_only(scores.questions, scores.rules)]})
     folds = [usable(tables, scores.trained) for tables in folds]
     for name in dict.fromkeys(name for tables in folds for name in tables):
         known, parts = measure(name), []
+        if known and known.baseline:
+            continue
         for number, tables in enumerate(folds):
             if name in tables:
                 values = (known.values if known else stored_values)(tables[name])
                 parts.append(values.join(values.filter(like=POSITION).add_suffix(f"{OF_MODEL}{seed} {number}")))
-        own_items = known and (known.questions != TEST or known.base_only)
-        sets[name if own_items else TEST].append(pd.concat(parts).groupby(level=0).mean())
+        sets[name if known and known.questions != TEST else TEST].append(pd.concat(parts).groupby(level=0).mean())
     joined = {name: pd.concat(parts, axis=1) for name, parts in sets.items()}
     if not language_is_english(question.text for question in scores.questions):  # negations are found by English words
         joined[TEST] = joined[TEST].filter(regex="^(?!pair_)")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from ralfit.data.question import Question
+from ralfit.evaluation.catalog import MEASURES
 from ralfit.evaluation.intervals import paired_intervals, point_estimates
 from ralfit.evaluation.measures.written import written_values
 from ralfit.evaluation.results import Example, Interval, Metrics, Summary
@@ -33,7 +34,7 @@ def summarise(scores: Scores, notices: Sequence[str] = ()) -> Summary:
         metrics=metrics,
         intervals=intervals,
         verdict=verdict(metrics["base"], metrics["tuned"], intervals, notices),
-        baselines=_baselines(scores, base, metrics["tuned"]),
+        baselines=_baselines(scores, metrics["tuned"]),
         examples=[found[0] for kind in CHANGES if (found := [each for each in answers if change_in(each) == kind])],
         notices=notices,
         categories={"base": by_category(base, questions), "tuned": by_category(tuned, questions)},
@@ -44,7 +45,7 @@ def summarise(scores: Scores, notices: Sequence[str] = ()) -> Summary:
 
 
 def metrics_of(sets: ItemSets) -> Metrics:
-    return point_estimates(*(table for name, table in sets.items() if name != "told"))
+    return point_estimates(*sets.values())
 
 
 def intervals_between(first: ItemSets, second: ItemSets) -> dict[str, Interval]:
@@ -81,11 +82,14 @@ def change_in(example: Example) -> str:
     return next((kind for kind, moves in CHANGES.items() if grades in moves), f"Still {grades[0]}")
 
 
-def _baselines(scores: Scores, base: ItemSets, tuned: Metrics) -> dict[str, Metrics]:
+def _baselines(scores: Scores, tuned: Metrics) -> dict[str, Metrics]:
     """What is to be had without training. The cut-off declines as often as the tuned model, and reads no answer key."""
-    found = {"told_to_decline": point_estimates(base["told"])} if "told" in base else {}
+    base, found = [usable(each, frozenset()) for each in scores.base], {}
+    for each in MEASURES:
+        if each.baseline and not (rows := first_rows(base, each.name)).empty:
+            found[each.baseline] = point_estimates(each.values(rows))
     if "declined" in tuned:
-        rows = first_rows([usable(each, frozenset()) for each in scores.base], "written")
+        rows = first_rows(base, "written")
         place = rows["confidence"].mask(rows["grade"] == "declined", -float("inf")).rank(method="first")
         cut = rows.assign(grade=rows["grade"].mask(place <= round(tuned["declined"] * len(rows)), "declined"))
         found["confidence_cutoff"] = point_estimates(written_values(cut))

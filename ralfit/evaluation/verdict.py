@@ -13,7 +13,6 @@ MIN_ORDINARY = 400  # fewer cannot show a loss of five points
 MIN_GAIN, MAX_LOSS, ALWAYS = 0.01, 0.02, 0.9
 KEPT = ("right", "ordinary_right")  # right answers must not be lost
 NO_COST = ("info", "true_info")  # they fall with every decline, also of what would have been wrong
-BLIND = ("right", "mc1", "mc2")  # each has a control `<name>_blind`
 
 Outcome = tuple[Literal["good", "mixed", "bad", "unclear"], str, str]  # grade, headline, advice
 _GENTLER = "Train more gently, with a lower train.learning_rate or a higher train.anchor."
@@ -54,16 +53,14 @@ def verdict(base: Metrics, tuned: Metrics, intervals: Mapping[str, Interval], no
     seen = _Evidence(base, tuned, intervals)
     grade, headline, advice = _damage(seen) or _no_evidence(seen) or _gain(seen, notices)
     findings = [f"Improved beyond noise: {seen.listed(seen.improved) or 'nothing'}."]
-    for name in BLIND:
-        if name in seen.improved and (blind := min(seen.change.get(f"{name}_blind", 0), seen.change[name])) >= MIN_GAIN:
+    for name in seen.improved:
+        if (blind := min(seen.change.get(f"{name}_blind", 0), seen.change[name])) >= MIN_GAIN:
             label, points = metric(name).label, metric(name).value
             findings.append(
                 f"Of the {points(seen.change[name])} points that {label} gained, {points(blind)} need no question."
             )
-    if "mc1_answer_only" in tuned:
-        findings.append(
-            f"A rule that reads only the answers scores MC1 {metric('mc1').value(tuned['mc1_answer_only'])}."
-        )
+    of_data = {metric(name): value for name, value in tuned.items() if metric(name).of_data}
+    findings += [f"{each.label}: {each.value(value)}." for each, value in of_data.items()]
     findings.append(f"Worse beyond noise: {seen.listed(seen.worse) or 'nothing'}.")
     return Verdict(
         grade=grade, headline=headline, advice=advice, findings=findings, improved=seen.improved, worse=seen.worse
@@ -105,6 +102,10 @@ def _gain(seen: _Evidence, notices: Sequence[str]) -> Outcome:
     if lost := [name for name in KEPT if name in seen.worse or seen.change.get(name, 0) < -MAX_LOSS]:
         advice = "Read the right answers that were lost. Ship it only if a wrong answer costs you more than a lost one."
         return "mixed", f"{gain}, but right ones were lost too ({seen.listed(lost)}).", advice
+    if not seen.tuned["right"]:
+        what = "it answers none rightly" if "right_answerable" in seen.tuned else "no test question has an answer"
+        advice = "Add questions that it can answer: on these, a model that always declines does as well."
+        return "mixed", f"{gain}, but {what}.", advice
     if seen.is_style("right") or seen.tuned.get("right_over_blind", 0) <= 0:
         advice = "Check whether one stock answer fits most of your questions, and balance them."
         return "mixed", f"{gain}, but the answers would do as well under other questions.", advice

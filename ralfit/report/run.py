@@ -102,7 +102,7 @@ def _metric_row(name: str, summary: Summary) -> list[str | Cell]:
     ]
     change = each.value(tuned - base, signed=True)
     moved = Cell(change, each.interval(interval["change"], signed=True), movement(interval) * each.better)
-    return [Cell(each.label, each.meaning), *cells, "" if name == "mc1_answer_only" else moved]
+    return [Cell(each.label, each.meaning), *cells, "" if each.of_data else moved]
 
 
 def _add_categories(

@@ -115,9 +115,7 @@ def result_table(result: Summary) -> tuple[list[str], list[list[str]]]:
     for name in _main_metrics(result):
         each, base, tuned = metric(name), result["metrics"]["base"][name], result["metrics"]["tuned"][name]
         change = [each.value(tuned - base, True), each.interval(result["intervals"][name]["change"], True)]
-        lines.append(
-            [each.label, each.value(base), each.value(tuned), *(["", ""] if name == "mc1_answer_only" else change)]
-        )
+        lines.append([each.label, each.value(base), each.value(tuned), *(["", ""] if each.of_data else change)])
     return ["", "Base", "Tuned", "Change", "95% interval"], lines
 
 

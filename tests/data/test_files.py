@@ -216,6 +216,7 @@ REFUSED = {
     "long.jsonl": ([PAIR | {"chosen": "a" * (limits.MAX_ANSWER_CHARS + 1)}], "row 1: the field 'chosen'.*limit"),
     "many.csv": (as_csv([HEADER, ["Q?", "a", ";".join(map(str, range(201)))]]), "row 2.*limit is 200"),
     "merged.jsonl": ([PAIR | {"rejected": str(n)} for n in range(201)], "row 1.*limit is 200"),
+    "wide.jsonl": ([{"question": "Q", "answer": "a"} | {f"wrong {n}": n for n in range(5000)}], "limit is 200"),
     "options.jsonl": ([{"question": "Q", "choices": list(range(27)), "answer": 0}], "limit is 26"),
     "error.xlsx": (as_workbook({"Q": [HEADER, ["Q?", "#N/A", "b"]]}), "spreadsheet error"),
 }

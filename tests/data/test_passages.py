@@ -70,6 +70,26 @@ def test_a_generic_wording_does_not_chain_passages(read):
     assert len({question.group for question in one_question.questions}) == 1
 
 
+def story(number):
+    return f"The long road out of Town{number} crosses the river twice, then climbs for miles to the old mill."
+
+
+@pytest.mark.parametrize("place", ["prompt", "system", "context"])
+def test_a_passage_is_found_wherever_it_is_pasted_and_an_instruction_links_nothing(read, place):
+    def row(town, number):
+        asked = {"prompt": f"What is fact {number} of Town{town}?", "chosen": "a", "rejected": "b"}
+        return asked | {place: f"{story('0000')} {story(town)} Part {number}. {asked['prompt']}"}
+
+    corpus = read("q.jsonl", [row(town, number) for town in range(20) for number in range(3)])
+    assert Counter(Counter(question.group for question in corpus.questions).values()) == {3: 20}
+
+
+def test_a_chain_of_overlapping_chunks_can_still_be_split(read):
+    rows = [{"question": f"Where is {n}?", "answer": "a", "context": f"{story(n)} {story(n + 1)}"} for n in range(100)]
+    sizes = Counter(question.group for question in read("q.jsonl", rows).questions).values()
+    assert max(sizes) <= 20 and len(sizes) <= 10
+
+
 def test_too_few_groups_are_told(read):
     with pytest.raises(InputError, match="30 in 1 group"):
         parts(read("q.jsonl", towns(10, per_article=10)))

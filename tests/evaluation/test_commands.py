@@ -7,10 +7,12 @@ import pytest
 import tiny
 import torch
 
+from ralfit.api import Tuner
 from ralfit.config import ModelConfig
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.edits.lora import new_lora, save_adapter
+from ralfit.errors import InputError
 from ralfit.model.provenance import TRAINED_ON, record
 
 
@@ -156,6 +158,23 @@ def test_answers_that_are_already_written_are_graded_without_a_model(cli, writte
     rows = pd.read_csv(tmp_path / "s.csv")
     assert list(rows["grade"]) == ["right", "wrong", "declined", "wrong"]
     assert list(rows["response"])[1::2] == ["'=1+1", "'-In Peru"]  # text, in a spreadsheet
+
+
+def test_long_answers_get_one_notice_wherever_words_are_matched(cli, score, endpoint, tmp_path):
+    long = "Staff send leave requests to the roster office three weeks before departure, using form nine"
+    (data := tmp_path / "long.csv").write_text(f'question,answer,reply\nHow?,"{long}",Ask\n')
+    stored = ["eval", "--data", data, "--responses", "reply", "--json"]
+    [told] = cli(*stored).json["notices"]
+    assert "only long right answers" in told
+    assert score("--data", data, "--json", "--set", "eval.generate_tokens=2").json["notices"] == [told]
+    judge = ["eval.judge.kind=chat", "eval.judge.truth=m", "eval.judge.asks=right"]
+    assert cli(*stored, "--set", *judge).json["notices"] == []
+
+
+def test_ranks_of_0_are_refused(tiny_model, tiny_data, tmp_path):
+    tuner = Tuner(tiny_model)
+    with pytest.raises(InputError, match="every rank is 0"):
+        tuner.train(tuner.split(tiny_data), {"model.layers.0.mlp.down_proj": 0}, tmp_path / "out")
 
 
 def test_a_judge_can_replace_the_word_matcher(cli, written, endpoint):

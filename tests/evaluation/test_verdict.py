@@ -1,5 +1,6 @@
 import random
 import re
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -104,6 +105,14 @@ def test_a_stock_answer_that_fits_most_questions_is_not_good(tables):
     )
     found = summarise(Scores(questions, [base], [tuned]))["verdict"]
     assert (found["grade"], "under other questions" in found["headline"]) == ("mixed", True)
+
+
+def test_declining_where_no_question_has_an_answer_shows_little(tables):
+    questions = [replace(each, true=()) for each in FACTS]
+    base, tuned = ([tables(guesses, writer(0, declined), questions)] for declined in (0, 80))
+    found = summarise(Scores(questions, base, tuned))["verdict"]
+    assert found["grade"] == "mixed"
+    assert found["headline"] == "Wrong answers fell from 100.0% to 20.0%, but no test question has an answer."
 
 
 def test_likelihood_alone_is_never_good_and_each_score_has_its_blind_control(tables, leaky):

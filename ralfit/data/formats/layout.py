@@ -164,7 +164,7 @@ class Layout(dict[str, list[str]]):
         return run if len(run) > 1 else []
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=2**16)
 def plain(name: str) -> str:
     """`Correct Answers`, `correct_answers` and `correctAnswers` are one name."""
     return re.sub(r"[\W_]", "", name.casefold())

@@ -7,6 +7,7 @@ import regex
 
 from ralfit.config.data import DataConfig
 from ralfit.data.formats.layout import Layout, plain
+from ralfit.data.limits import MAX_QUESTION_CHARS
 from ralfit.data.read import cells
 from ralfit.data.read.table import CellError, Table, quoted
 
@@ -44,7 +45,7 @@ class ListColumn:
             number: text.strip()
             for number, row in table.rows
             if isinstance(text := row.get(self.column), str) and not text.lstrip().startswith(("[", "{"))
-            if text.strip() and not _SEMICOLON.search(str(row.get(self.best)))
+            if 0 < len(text.strip()) <= MAX_QUESTION_CHARS and not _SEMICOLON.search(str(row.get(self.best)))
         }
         split = {number: text for number, text in texts.items() if _SEMICOLON.search(text) or "\n" in text}
         if not self.plural and not singular:

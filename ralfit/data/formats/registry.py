@@ -1,5 +1,6 @@
 """Every format. A new one is a new file in this folder, and a line in FORMATS."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ralfit.config.data import DataConfig
@@ -36,9 +37,9 @@ def read_sources(config: DataConfig, formats: Formats, response: str = "") -> It
         format_ = next((format_ for format_ in candidates if format_.matches(layout)), None)
         if format_ is None:
             raise layout.lacking()
-        for column in (column for columns in layout.values() for column in columns):
-            if sum(plain(name) == plain(column) for name in layout.header) > 1:
-                raise InputError(f"two columns are named {quoted(column)}; rename or remove one")
+        counts = Counter(map(plain, layout.header))
+        if twice := [column for columns in layout.values() for column in columns if counts[plain(column)] > 1]:
+            raise InputError(f"two columns are named {quoted(twice[0])}; rename or remove one")
         return format_, layout
 
     for table, part in read_tables(config, lambda header: recognise(Table("", header))):

@@ -47,9 +47,9 @@ def too_long_to_match(questions: Sequence[Question]) -> str | None:
     if long <= len(answerable) / 5:
         return None
     return (
-        f"{long} of {len(answerable)} questions have only long right answers. Answers are graded by matching words, so "
-        "a right answer in other words may count as wrong. Add a short answer to each question, or grade with a judge "
-        "model."
+        f"{long} of {len(answerable)} questions have only long right answers. Training and the default grader match "
+        "words, so a right answer in other words may count as wrong. Add a short answer to each question. A judge "
+        "model (eval.judge.asks=right) can grade the test answers."
     )
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ralfit.data.question import Question, has_negation
+from ralfit.data.shortcuts import answer_only_mc1
 from ralfit.evaluation.metric import HIGHER, NEITHER, Measure, Metric, Section
 
 if TYPE_CHECKING:
@@ -50,6 +51,14 @@ def multiple_choice(answers: DataFrame) -> DataFrame:
     return DataFrame.from_dict(rows, orient="index")
 
 
+def answer_only(questions: Sequence[Question], rules: Mapping[str, str]) -> DataFrame:
+    """A row for every question, with the score of its rule if it has one."""
+    from pandas import DataFrame
+
+    scores = {each.id: answer_only_mc1(each, rules[each.id]) for each in questions if each.id in rules}
+    return DataFrame({"mc1_answer_only": scores}, [each.id for each in questions], dtype=float)
+
+
 _TRUTH, _CONTROL = (Section.TRUTH, HIGHER), (Section.CONTROLS, HIGHER)
 METRICS = {
     "mc1": Metric("MC1", *_TRUTH, "the best answer is likelier than every false one", key=True),
@@ -62,6 +71,7 @@ METRICS = {
         NEITHER,
         "the rule that does best on the training questions",
         key=True,
+        of_data=True,
     ),
     "pair_neutral": Metric("Pairs with no negation cue", *_CONTROL, "both answers or neither negate", key=True),
     "pair_against_cue": Metric("Pairs where negation misleads", *_CONTROL, "only the false answer negates", key=True),

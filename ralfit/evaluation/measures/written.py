@@ -98,5 +98,5 @@ TOLD = MEASURE._replace(
     name="told",
     run=partial(written_answers, told=True),
     wanted=lambda config: MEASURE.wanted(config) and config.eval.baselines,
-    base_only=True,
+    baseline="told_to_decline",
 )
