@@ -1,30 +1,16 @@
 """Options and output that several commands share."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ralfit.errors import InputError
+from ralfit.flows.typed import parse_value, split_settings
 
 if TYPE_CHECKING:
     from ralfit.storage.runs import Runs
-
-
-def split_settings(settings: Iterable[str]) -> list[tuple[str, str]]:
-    if bad := [each for each in settings if "=" not in each]:
-        raise InputError(f"expected section.key=value, not {bad[0]!r}")
-    return [(key.strip(), text) for key, text in (each.split("=", 1) for each in settings)]
-
-
-def parse_value(text: str) -> object:
-    """Lists and null are JSON. The rest stays text for the schema to convert, so a column may be named 1."""
-    try:
-        return json.loads(text) if text == "null" or text.startswith(("[", '{"')) else text
-    except (ValueError, RecursionError):
-        raise InputError(f'{text[:60]} is not JSON; write a list as ["a", "b"]') from None
 
 
 def _options(context: click.Context, flag: click.Parameter, settings: Sequence[str]) -> dict[str, object]:

@@ -1,26 +1,14 @@
 """`ralfit compare`, `ralfit sweep` and `ralfit mcq-study`."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from ralfit.cli.common import (
-    parse_value,
-    split_settings,
-    together,
-)
+from ralfit.cli.common import together
 from ralfit.cli.run import RUN_OPTIONS, run_and_print
 from ralfit.errors import InputError
-
-_VALUE = re.compile(r"\[[^\]]*\]|[^,]+")  # a comma inside a list belongs to the list
-
-
-def listed(text: str) -> list[str]:
-    if not (values := [each.strip() for each in _VALUE.findall(text) if each.strip()]):
-        raise InputError(f"expected values with commas between them, not {text!r}")
-    return values
+from ralfit.flows.typed import listed, parse_over
 
 
 def numbers(text: str) -> list[int]:
@@ -59,10 +47,7 @@ def sweep(json: bool, seeds: list[int] | None, over: Sequence[str], **given: Any
     from ralfit.deployments.launch import Launcher
     from ralfit.flows.points import points, sweep_plan
 
-    asked = {key: list(map(parse_value, listed(text))) for key, text in split_settings(over)}
-    if len(asked) < len(over):
-        raise InputError("an option is given to --over twice; list its values with commas")
-    config, (varied, seeds) = resolve(**given), sweep_plan(given["recipe"], asked, seeds, given["seed"])
+    config, (varied, seeds) = resolve(**given), sweep_plan(given["recipe"], parse_over(over), seeds, given["seed"])
     if fixed := [name for name, key in SHORTCUTS.items() if key in varied and given.get(name) is not None]:
         raise InputError(f"the sweep varies {SHORTCUTS[fixed[0]]}: give its values with --over, not --{fixed[0]}")
     points(config, varied, seeds)

@@ -12,13 +12,12 @@ from typing import Any, TypeVar
 
 from prefect import State
 from prefect.futures import PrefectFuture
-from prefect.runtime import deployment
 
 from ralfit.config import Config
 from ralfit.errors import InputError, RalfitError
 from ralfit.runtime.session import Session
 from ralfit.runtime.stage import Call, Stage, leaves
-from ralfit.runtime.task import Batch, Results
+from ralfit.runtime.task import Batch, Results, how_to_continue
 from ralfit.storage.artifacts import Ref
 from ralfit.storage.files import explain
 from ralfit.storage.runs import TaskRecord
@@ -100,8 +99,7 @@ class Runner:
         if isinstance(error, InputError):
             return InputError(str(error))
         more, cause = f" (and {len(others)} more)" if others else "", explain(error).rstrip(".")
-        advice = "press Retry in this run's menu" if deployment.id else f"ralfit rerun {self.session.run}"
-        return RalfitError(f"{name} failed{more}: {cause}. To continue: {advice}")
+        return RalfitError(f"{name} failed{more}: {cause}. {how_to_continue(self.session.run)}")
 
     def _named(
         self, stage: Stage, config: Config, template: str, given: Mapping[str, Any], label: str

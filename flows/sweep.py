@@ -11,10 +11,11 @@ from ralfit.flows.grid import run_grid
 from ralfit.flows.parameters import Data, Folds, Limit, MethodName, Model, Options, RecipeName, Rerun, Seed
 from ralfit.flows.points import Seeds, points, sweep_plan
 from ralfit.flows.recording import ralfit_flow, record_run
+from ralfit.flows.typed import parse_over
 
 Over = Annotated[
-    dict[str, Any] | None,  # the run form cannot take a mapping of lists
-    Field(description='Values to try, such as {"allocate.sharpness": [0, 1, 2]}. Empty: those of the recipe.'),
+    str | dict[str, Any] | None,  # the run form has no field for a mapping
+    Field(description="Values to try, an option a line, such as allocate.sharpness=0,1,2. Empty: those of the recipe."),
 ]
 
 
@@ -34,6 +35,8 @@ def sweep(
 ) -> RunResult:
     """Run every combination of some options' values, and plot the scores."""
     config = resolve(recipe, options, model=model, data=data, method=method, folds=folds, limit=limit, seed=seed)
+    if isinstance(over, str):
+        over = parse_over([line for line in over.splitlines() if line.strip()])
     over, seeds = sweep_plan(recipe, over, seeds, seed)
     grid = points(config, over, seeds)
     resolved = {key: list({str(each.settings[key]): each.settings[key] for each in grid}.values()) for key in over}

@@ -6,6 +6,7 @@ from typing import Any
 
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 from prefect.states import Completed
 
 from ralfit.errors import DownloadError, InputError
@@ -43,6 +44,10 @@ class Results:
         self.done, self.errors = dict[str, Done](), dict[str, Exception]()
 
 
+def how_to_continue(run: str) -> str:
+    return "To continue: " + ("press Retry in the run's menu" if deployment.id else f"ralfit rerun {run}")
+
+
 def _run(batch: Batch) -> Any:
     session, results, alone = batch.calls[0].session, Results(), len(batch.calls) == 1
     if not session.runs.folder(session.run).is_dir():
@@ -55,7 +60,8 @@ def _run(batch: Batch) -> Any:
             results.done[call.name] = done = call.run()
         except Exception as error:
             results.errors[call.name] = error
-            get_run_logger().exception("%s failed", call.name)  # Prefect logs no traceback where it declines a retry
+            # Prefect logs no traceback where it declines a retry.
+            get_run_logger().exception("%s failed. %s", call.name, how_to_continue(session.run))
         else:
             if done.computed and not alone:
                 bar.update(number, len(batch.calls))

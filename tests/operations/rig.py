@@ -112,8 +112,11 @@ class Service:
     def post(self, path, **body):
         return self.client.post(path, json=body).raise_for_status().json()
 
+    def deployment(self, name):
+        return self.client.get(f"/deployments/name/ralfit/{name}").json()
+
     def submit(self, deployment="full", **parameters):
-        found = self.client.get(f"/deployments/name/ralfit/{deployment}").json()
+        found = self.deployment(deployment)
         return self.post(f"/deployments/{found['id']}/create_flow_run", parameters=parameters)["id"]
 
     def state(self, run):
@@ -162,7 +165,8 @@ class Command:
         self.folder = tempfile.TemporaryDirectory(prefix="ralfit-command-")
         self.out, self.err = Path(self.folder.name, "out"), Path(self.folder.name, "err")
         self.err.touch()
-        with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parents[1])):
+        paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+        with patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
             configure_prefect(home / "prefect")
             forkserver.ensure_running()
         self.process = FORKS.Process(target=_main, args=(home, arguments, api, self.out, self.err), daemon=True)

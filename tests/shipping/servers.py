@@ -23,7 +23,7 @@ def missing(program):
     return None
 
 
-def serve(server, commands, requests, folder):
+def serve(server, commands, requests, folder, timeout=PATIENCE):
     """Starts `server`, runs the shell's `commands` in `folder`, and returns their output and the replies."""
     script = ["sh", "-c", 'ip link set lo up && "$@"', "sh", sys.executable, __file__]
     done = subprocess.run(
@@ -33,7 +33,7 @@ def serve(server, commands, requests, folder):
         cwd=folder,
         capture_output=True,
         text=True,
-        timeout=PATIENCE,
+        timeout=timeout,
     )
     assert done.returncode == 0, done.stderr[-4000:]
     return json.loads(done.stdout)
