@@ -69,7 +69,8 @@ def train(
     optimizer = torch.optim.AdamW(
         trained.parameters, options.learning_rate, weight_decay=options.weight_decay, fused=True
     )
-    (rate,) = get_scheduler(options.schedule, optimizer, math.ceil(options.warmup * total), total).lr_lambdas
+    rising = min(math.ceil(options.warmup * total), total - 1)  # the first of these steps has a rate of zero
+    (rate,) = get_scheduler(options.schedule, optimizer, rising, total).lr_lambdas
     initial = _copy(trained.parameters)
     history, kept = restore(checkpoint, optimizer, trained.state)
     saved_at = time.monotonic()
