@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 import json
 import subprocess
 import sys
@@ -33,9 +34,13 @@ def update(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def assert_tunable(tuned, folder):
-    tuner, split, _, metrics = tuned(folder, folder / "out")
-    assert abs(metrics["mc2"] - tuner.evaluate(split.test[:2])["mc2"]) > 0
+def assert_tunable(tuned, folder, merges=True, dtype="float32"):
+    """Each export reloads what it wrote, and compares it with the trained model."""
+    tuner, split, adapter, metrics = tuned(folder, folder / "out", {"model.dtype": dtype})
+    assert abs(metrics["mc2"] - tuner.evaluate(split.test)["mc2"]) > 0
+    for format in ("peft", "portable", "gguf", "merged"):
+        with nullcontext() if merges or format != "merged" else pytest.raises(InputError, match="cannot be merged"):
+            assert tuner.export(adapter, folder / format, format)["check"]["share_of_effect"] < 0.01
 
 
 def store_as_fp8(folder, block):
@@ -86,7 +91,7 @@ def test_a_4bit_checkpoint_equals_quantising_on_load(tmp_path, tuned):
     model.save_pretrained(tmp_path / "small")
     torch.testing.assert_close(load(tmp_path / "small")(TOKENS).logits, model(TOKENS).logits)
     tiny.tokenizer().save_pretrained(tmp_path / "small")
-    assert_tunable(tuned, tmp_path / "small")
+    assert_tunable(tuned, tmp_path / "small", merges=False, dtype="bfloat16")
 
 
 def test_an_8bit_checkpoint_is_close_to_its_original(tmp_path, tuned):
@@ -97,7 +102,7 @@ def test_an_8bit_checkpoint_is_close_to_its_original(tmp_path, tuned):
     model.save_pretrained(small := tmp_path / "small")
     tiny.tokenizer().save_pretrained(small)
     assert (load(small)(TOKENS).logits - load(whole)(TOKENS).logits).abs().mean() < 0.1
-    assert_tunable(tuned, small)
+    assert_tunable(tuned, small, merges=False)
 
 
 def test_a_tokenizer_may_be_a_sentencepiece_model_alone(tmp_path):
