@@ -1,17 +1,19 @@
 """Finds bad input before any model loads."""
 
+from contextlib import suppress
 from importlib.util import find_spec
 
 from ralfit.config import Config
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import is_remote, read_corpus
 from ralfit.data.ordinary import read_ordinary
-from ralfit.errors import InputError
+from ralfit.errors import DownloadError, InputError
 from ralfit.evaluation.harness.files import check_benchmark
 from ralfit.evaluation.judges.endpoint import Endpoint
+from ralfit.evaluation.judges.judging import try_endpoint
 from ralfit.methods.table import METHODS
 from ralfit.model.provenance import check_trainable
-from ralfit.model.source import model_folder
+from ralfit.model.source import has_chat_template, model_folder
 
 
 def check(config: Config) -> None:
@@ -34,7 +36,22 @@ def check(config: Config) -> None:
         if config.method.name not in (able := [name for name, each in METHODS.items() if each.learns_to_decline]):
             raise InputError(f"{config.method.name} cannot continue from an adapter; {', '.join(able)} can")
         check_trainable(config.train.start)
+    if "chat" in (config.train.prompt, config.eval.prompt):
+        with suppress(DownloadError):  # work that is all stored needs no Hub
+            if not has_chat_template(config.model):
+                raise InputError(f"the prompt style is chat, and {config.model.name} has no chat template")
     _check_judge(config)
+
+
+def try_judges(config: Config) -> None:
+    """A judge works last, so call this before the model does. It takes a request, or the import of torch."""
+    if config.eval.judge.kind != "model":
+        try_endpoint(config)
+        return
+    from ralfit.model.planning import check_loadable
+
+    for model in {config.for_judge(aspect).model for aspect in config.eval.judge.aspects}:
+        check_loadable(model, config.runtime)
 
 
 def _check_judge(config: Config) -> None:

@@ -8,7 +8,7 @@ from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed
 
-from ralfit.errors import DownloadError, InputError
+from ralfit.errors import DownloadError, InputError, without_frames
 from ralfit.runtime.stage import Call, Done
 from ralfit.runtime.ui import ProgressBar
 
@@ -54,8 +54,9 @@ def _run(batch: Batch) -> Any:
         try:
             results.done[call.name] = done = call.run()
         except Exception as error:
-            results.errors[call.name] = error
-            get_run_logger().exception("%s failed", call.name)  # Prefect logs no traceback where it declines a retry
+            results.errors[call.name] = without_frames(error)
+            # Prefect logs no traceback where it declines a retry.
+            get_run_logger().error("%s failed\n%s", call.name, error.__notes__[-1])
         else:
             if done.computed and not alone:
                 bar.update(number, len(batch.calls))

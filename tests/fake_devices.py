@@ -12,13 +12,13 @@ import torch
 import torchgen
 import yaml
 from torch import Tensor
+from torch.autograd.graph import _engine_run_backward
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 CPU, FIRST, SECOND = torch.device("cpu"), torch.device("mps", 0), torch.device("mps", 1)
 _INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
-_CROSSING = {"copy_", "_has_compatible_shallow_copy_type", "__set__", "backward"}
+_CROSSING = {"copy_", "_has_compatible_shallow_copy_type", "__set__"}
 _labels = weakref.WeakKeyDictionary()
 
 
@@ -26,14 +26,26 @@ def device_of(tensor):
     return _labels.get(tensor.untyped_storage(), CPU)
 
 
+def allocated(tensor):
+    """Called for each new tensor on a device. A test may replace it, to run out of memory."""
+
+
 def _label(tensor, device):
+    if device != CPU and tensor.untyped_storage() not in _labels:
+        allocated(tensor)
     _labels[tensor.untyped_storage()] = device
     assert device == CPU or tensor.dtype != torch.float64, "MPS has no float64"
     return tensor
 
 
 def _tensors(*values):
-    return [each for each in tree_leaves(values) if isinstance(each, Tensor)]
+    found = []
+    for each in values:
+        if isinstance(each, Tensor):
+            found.append(each)
+        elif isinstance(each, list | tuple | dict):
+            found += _tensors(*(each.values() if isinstance(each, dict) else each))
+    return found
 
 
 def _indexed(device):
@@ -56,15 +68,20 @@ def _without_mps_kernel():
     return {name for name, entry in entries.items() if not has_kernel(entry) and "_for_cpu" not in name}
 
 
+def _copied(tensor, device):
+    with _disable_current_modes():
+        return _label(tensor.clone(), device)
+
+
 class _Move(torch.autograd.Function):
     @staticmethod
     def forward(context, tensor, device):
         context.source = device_of(tensor)
-        return _label(tensor.clone(), device)
+        return _copied(tensor, device)
 
     @staticmethod
     def backward(context, gradient):
-        return _label(gradient.clone(), context.source), None
+        return _copied(gradient, context.source), None
 
 
 class _Kernels(TorchDispatchMode):
@@ -89,6 +106,7 @@ class _Devices(TorchFunctionMode):
                 return function(*args)
             return device_of(args[0]) if field == "device" else device_of(args[0]) == CPU
         if name in ("to", "cpu"):
+            copy = kwargs.pop("copy", False)
             device, dtype, *_ = torch._C._nn._parse_to(*args[1:], **kwargs) if name == "to" else (CPU, None)
             if name == "to" and args[1:] and isinstance(args[1], Tensor):
                 device = device_of(args[1])
@@ -96,7 +114,12 @@ class _Devices(TorchFunctionMode):
             if device == CPU != device_of(tensor):
                 tensor = _Move.apply(tensor, device)
             tensor = tensor.to(dtype or tensor.dtype)
-            return tensor if device == device_of(tensor) else _Move.apply(tensor, device)
+            stays = device == device_of(tensor) and not copy
+            return tensor if stays else _Move.apply(tensor, device)
+        if name == "backward":  # activations that are recomputed must see the same devices
+            with self:
+                settings = {"allow_unreachable": True, "accumulate_grad": True}
+                return _engine_run_backward(args[:1], (torch.ones_like(args[0]),), False, False, (), **settings)
         if name in ("numpy", "__array__"):
             assert device_of(args[0]) == CPU, "NumPy reads only the CPU's tensors"
         if isinstance(kwargs.get("device"), str | torch.device) and _indexed(kwargs["device"]).type == "mps":
@@ -113,7 +136,7 @@ class _Devices(TorchFunctionMode):
 
 
 @contextmanager
-def fake_devices():
+def enabled():
     with _Kernels(), _Devices():
         yield
 

@@ -13,6 +13,7 @@ from safetensors import safe_open
 from transformers.pytorch_utils import Conv1D
 
 from ralfit.edits.precision import mix_precision
+from ralfit.engine.pressure import is_out_of_memory
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.language_model import LanguageModel
 
@@ -80,6 +81,8 @@ def loaded(model: Any, folder: Path, trainable: bool = False) -> Iterator[PeftMo
                 model, folder, is_trainable=trainable, config=config, key_mapping={outer: ""} if outer else None
             )
         except (RuntimeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
             raise InputError(f"the adapter in {folder} does not fit this model: {str(error)[:200]!r}") from None
         with safe_open(folder / WEIGHTS, "pt") as stored:  # PEFT ignores weights that match no module
             expected = get_peft_model_state_dict(adapter, save_embedding_layers=False)

@@ -14,8 +14,9 @@ from ralfit.data.question import Question
 from ralfit.data.splits import make_folds
 from ralfit.engine.guard import context_length
 from ralfit.model.lengths import within_length
-from ralfit.model.loading import load_architecture, load_encoder
+from ralfit.model.loading import check_chat_template, load_architecture, load_encoder
 from ralfit.model.provenance import trained_links, unseen_by
+from ralfit.model.source import has_chat_template
 from ralfit.progress import notice
 
 FEW_TEST_QUESTIONS = 50
@@ -31,6 +32,8 @@ def fitting(questions: Sequence[Question], config: Config) -> list[Question]:
     """Those that the model can read, under the user's system prompt and layout."""
     context = context_length(load_architecture(config.model).get_text_config())
     served = [as_served(question, config.data) for question in questions]
+    if has_chat_template(config.model):
+        check_chat_template(config.model, served)
     return within_length(served, cache(partial(load_encoder, config.model)), config.data.max_tokens, context)
 
 

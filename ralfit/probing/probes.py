@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ralfit.config import Config, ProbeConfig
+from ralfit.engine.pressure import is_out_of_memory, release_memory
 from ralfit.errors import InputError, RalfitError
 from ralfit.model.loading import pick_device, pick_dtype
 from ralfit.probing import mlp
@@ -27,13 +28,18 @@ def probe_next(path: Path, modules: Sequence[str], config: Config) -> dict[str, 
     size = max(1, 2**32 // max(1, features.nbytes))
     batch = modules[: size if device == "cuda" else min(size, 6 * torch.get_num_threads())]
     bfloat16 = pick_dtype(config.model, device) == torch.bfloat16
-    try:
-        results = probe(*read_activations(path, batch), config.probe, config.seed, device, bfloat16)
-        return dict(zip(batch, results, strict=True))
-    except (RalfitError, RuntimeError, MemoryError):
-        if len(batch) == 1:
-            raise
-        return probe_next(path, batch[:1], config)  # the fault may be a neighbour's, or the batch's size
+    while True:
+        try:
+            results = probe(*read_activations(path, batch), config.probe, config.seed, device, bfloat16)
+            return dict(zip(batch, results, strict=True))
+        except (RalfitError, RuntimeError, MemoryError) as error:
+            if len(batch) > 1:
+                batch = batch[: len(batch) // 2]  # the fault may be a neighbour's, or the batch's size
+            elif is_out_of_memory(error) and device != "cpu":
+                device = "cpu"  # the model leaves no room
+            else:
+                raise
+        release_memory()  # out here the error is gone, and with it the tensors in its frames
 
 
 def probe(

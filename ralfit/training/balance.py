@@ -77,7 +77,8 @@ def write_shift(
 ) -> None:
     """Make the reserved rank add `shift` to the token's margin after prompts like those of `moved`, and only there."""
     layer = engine.model.get_submodule(module)
-    detector, direction = _detector(engine, module, moved, unmoved), _direction(engine, module, token, moved)
+    detector = _detector(engine, module, moved, unmoved)
+    direction = engine.within_memory(_direction, engine, module, token, moved)
     layer.lora_A["default"].weight.data[-1] = detector
     layer.lora_B["default"].weight.data[:, -1] = shift * direction / layer.scaling["default"]
 
@@ -92,7 +93,7 @@ def _detector(engine: Engine, module: str, moved: Sequence[Tree], unmoved: Seque
     firsts = [n < len(moved) and at == 0 for n, tree in enumerate(trees) for at in range(len(tree.branches[0]))]
     ridge = Ridge(RIDGE * len(inputs) * np.square(inputs).mean(), fit_intercept=False)
     weights = ridge.fit(inputs, np.array(firsts, dtype=float)).coef_
-    return torch.from_numpy(weights / (inputs[firsts] @ weights).mean())
+    return torch.from_numpy(weights / (inputs[firsts] @ weights).mean()).float()
 
 
 def _direction(engine: Engine, module: str, token: int, trees: Sequence[Tree]) -> Tensor:
@@ -102,7 +103,10 @@ def _direction(engine: Engine, module: str, token: int, trees: Sequence[Tree]) -
     prompts = [Tree(tree.prefix, ((token,),)) for tree in trees[:: -(-len(trees) // SLOPE_PROMPTS)]]
     engine.model.requires_grad_(False)
     with layer.register_forward_hook(lambda _, inputs, output: output + change.to(output.dtype)):
-        (slope,) = torch.autograd.grad(_margins(engine, prompts, token).mean(), change)
+        for few in [[each] for each in prompts] if engine.limits.memory_is_short else [prompts]:
+            _margins(engine, few, token).sum().backward()
+    assert change.grad is not None
+    slope = change.grad / len(prompts)
     return slope / slope.square().sum()
 
 

@@ -11,8 +11,6 @@ from torch import Tensor
 from ralfit.progress import notice
 from ralfit.training.history import History
 
-_ADAM = ("step", "exp_avg", "exp_avg_sq")
-
 
 def store(
     path: Path, optimizer: torch.optim.Optimizer, state: dict[str, Tensor], history: History, kept: list[Tensor]
@@ -43,10 +41,8 @@ def restore(
     parameters = optimizer.param_groups[0]["params"]
     for index, parameter in enumerate(parameters):
         parameter.data.copy_(tensors[f"weight.{index}"])
-        if f"step.{index}" in tensors:
-            optimizer.state[parameter] = {
-                name: tensors[f"{name}.{index}"].to(parameter.device, copy=True) for name in _ADAM
-            }
+        for name, value in optimizer.state[parameter].items():
+            value.copy_(tensors.get(f"{name}.{index}", value))
     device = parameters[0].device
     state |= {name[6:]: value.to(device, copy=True) for name, value in tensors.items() if name.startswith("state.")}
     kept = [tensors[f"kept.{index}"] for index in range(len(parameters)) if "kept.0" in tensors]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -71,9 +71,11 @@ def train(
     )
     rising = min(math.ceil(options.warmup * total), total - 1)  # the first of these steps has a rate of zero
     (rate,) = get_scheduler(options.schedule, optimizer, rising, total).lr_lambdas
+    engine.within_memory(_reserve_state, optimizer)
     initial = _copy(trained.parameters)
     history, kept = restore(checkpoint, optimizer, trained.state)
     saved_at = time.monotonic()
+    say_recomputed = cache(partial(notice, "Memory is short, so activations are recomputed in the backward pass."))
     with tracking(config, logs) as log, ExitStack() as until_done:
         if config.runtime.cuda_graphs and engine.device.type == "cuda":
             engine.graphs = Graphs(engine.head)
@@ -83,15 +85,14 @@ def train(
             optimizer.zero_grad()
             torch.manual_seed(seed)
             groups = _within_budget(batch, engine.limits.budget)
-            if (
-                engine.limits.memory_is_short
-                and engine.limits.stems
-                and any(size > engine.limits.budget for size, _ in groups)
-            ):
-                until_done.enter_context(recomputing_activations(engine))
             value = 0.0
-            for _, group in groups:
-                with dropping_out(engine.model) if options.lora_dropout else ExitStack():
+            for size, group in groups:
+                with ExitStack() as during:
+                    if engine.limits.memory_is_short and size > engine.limits.budget:
+                        say_recomputed()
+                        during.enter_context(recomputing_activations(engine))
+                    if options.lora_dropout:
+                        during.enter_context(dropping_out(engine.model))
                     loss = total_loss(engine, group) / questions
                     if loss.requires_grad:
                         (scale * loss).backward()
@@ -133,16 +134,19 @@ def train(
     optimizer.zero_grad()
     if selector and selector.excess(selector.best(history.epochs)) > 0:
         caution("No epoch stayed within train.max_refusal_rise and train.max_drift; the closest one was kept.")
-    if all(map(torch.equal, initial, trained.parameters)):
+    if all(map(torch.equal, initial, _copy(trained.parameters))):
         raise RalfitError("training did not move any weight")
     return history
 
 
 @contextmanager
 def recomputing_activations(engine: Engine) -> Iterator[None]:
-    """Activation checkpointing. Only the layers themselves are put in training mode, so dropout stays off."""
-    notice("Memory is short, so activations are recomputed in the backward pass.")
+    """Activation checkpointing. Only the layers themselves are put in training mode, so dropout stays off.
+
+    Write no answers inside the block: without its cache, the model would see only their last token.
+    """
     engine.model.gradient_checkpointing_enable({"use_reentrant": False})
+    engine.model.disable_input_require_grads()  # or the backward pass would go below the lowest adapter
     layers = [module for module in engine.model.modules() if isinstance(module, GradientCheckpointingLayer)]
     engine.limits.stems = False  # a checkpointed layer drops the key-value cache
     try:
@@ -152,12 +156,19 @@ def recomputing_activations(engine: Engine) -> Iterator[None]:
     finally:
         engine.limits.stems = True
         engine.model.gradient_checkpointing_disable()
-        engine.model.disable_input_require_grads()
-        engine.model.eval()
+        for layer in layers:
+            layer.training = False
+
+
+def _reserve_state(optimizer: torch.optim.AdamW) -> None:
+    """Its first step would allocate this, and could not be repeated if memory ran out half way."""
+    for parameter in optimizer.param_groups[0]["params"]:
+        moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
+        optimizer.state[parameter] = {"step": torch.zeros((), device=parameter.device)} | moments
 
 
 def _copy(parameters: list[Tensor]) -> list[Tensor]:
-    return [parameter.detach().clone() for parameter in parameters]
+    return [parameter.detach().to("cpu", copy=True) for parameter in parameters]
 
 
 def _next_anchors(anchors: Sequence[LossTerm], step: int, count: int, seed: int) -> list[LossTerm]:

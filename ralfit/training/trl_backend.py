@@ -51,6 +51,7 @@ def train_with_trl(
     rows = preference_rows(encoder, questions, config)
     pairs_per_step = round(options.batch_size * len(rows) / len(questions))
     accumulation = math.ceil(pairs_per_step / max(16, options.batch_size))
+    several_steps = options.epochs > 1 or len(questions) > options.batch_size
     tokenizer = copy.deepcopy(encoder.tokenizer)
     tokenizer.pad_token = tokenizer.eos_token  # its own may lie beyond the embeddings
     disable_progress_bars()
@@ -64,7 +65,7 @@ def train_with_trl(
             "per_device_train_batch_size": round(pairs_per_step / accumulation),
             "gradient_accumulation_steps": accumulation,
             "lr_scheduler_type": options.schedule,
-            "warmup_steps": options.warmup,
+            "warmup_steps": options.warmup if several_steps else 0,  # the first of them has a rate of zero
             "weight_decay": options.weight_decay,
             "max_grad_norm": options.max_grad_norm,
             "disable_dropout": not options.lora_dropout,

@@ -1,3 +1,4 @@
+import traceback
 import weakref
 
 import pytest
@@ -11,7 +12,7 @@ from ralfit.engine.guard import guarded_engine
 from ralfit.engine.packing import Tree
 from ralfit.engine.pressure import release_memory
 from ralfit.engine.sampling import Sampling
-from ralfit.errors import RalfitError
+from ralfit.errors import RalfitError, without_frames
 
 TREES = [Tree((size, 3, 4, 5), (tuple(range(size, size + 9)), (9, size))) for size in range(6, 86)]
 ERRORS = [
@@ -93,6 +94,21 @@ def test_a_dropped_model_is_freed():
     del engine
     release_memory()
     assert weight() is None
+
+
+@pytest.mark.parametrize("fault", [lambda engine: engine.score([Tree((1,), ((10**6,),))]), lambda engine: engine.odd])
+def test_a_failed_tasks_error_does_not_keep_the_model_alive(fault):
+    def task(engine):
+        try:
+            (lambda: fault(engine))()
+        except Exception as error:
+            return without_frames(error)
+
+    engine = guarded_engine(tiny.model())
+    weight, error = weakref.ref(engine.head.layer.weight), task(engine)
+    del engine
+    release_memory()
+    assert weight() is None and "in task" in "".join(traceback.format_exception(error))
 
 
 def test_sequences_past_a_sliding_window_share_a_pass():

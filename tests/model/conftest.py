@@ -31,7 +31,9 @@ def tuned(tmp_path, monkeypatch):
     data.write_text("".join(json.dumps(row) + "\n" for row in mixed_rows()))
 
     def run(model, out, options=None, lm=None):
-        tuner = api.Tuner(model, options=FEW | {"train.anchor_data": ordinary, "eval.ordinary": ordinary} | (options or {}))
+        tuner = api.Tuner(
+            model, options=FEW | {"train.anchor_data": ordinary, "eval.ordinary": ordinary} | (options or {})
+        )
         if lm:
             tuner.lm = lm
         split = tuner.split(data)

@@ -1,18 +1,24 @@
+import re
+from traceback import walk_stack
+
+import fake_devices
 import numpy as np
+import pyarrow as pa
 import pytest
 import tiny
 import torch
-from fake_devices import FIRST, SECOND, fake_devices, spread
+from fake_devices import FIRST, SECOND, spread
 from safetensors.torch import load_file
 
 from ralfit import process
-from ralfit.config import ModelConfig
+from ralfit.config import ModelConfig, resolve
 from ralfit.edits.lora import WEIGHTS
 from ralfit.engine.guard import guarded_engine
 from ralfit.model.encoding import Encoder
 from ralfit.model.language_model import LanguageModel
 from ralfit.model.loading import pick_dtype
-from ralfit.probing import mlp
+from ralfit.probing import mlp, probes
+from ralfit.probing.activations import write_activations
 from ralfit.training.loss_scaling import scaled_backward
 
 
@@ -27,30 +33,68 @@ from ralfit.training.loss_scaling import scaled_backward
     ],
 )
 def test_the_fake_devices_refuse_what_real_ones_do(fault, message):
-    with fake_devices(), pytest.raises(AssertionError, match=message):
+    with fake_devices.enabled(), pytest.raises(AssertionError, match=message):
         fault(torch.ones(2, device=FIRST))
 
 
-def test_the_default_recipe_runs_on_two_devices_with_apples_limits(tuned, tiny_model, tmp_path):
-    model = tiny.model().bfloat16()
-    with fake_devices():
-        lm = LanguageModel(guarded_engine(spread(model, SECOND)), Encoder(tiny.tokenizer()))
+def test_the_default_recipe_runs_on_two_devices_with_apples_limits_though_memory_runs_out(
+    tuned, tiny_model, tmp_path, monkeypatch
+):
+    """Each way into the engine, and each other line that puts a matrix on a device, is refused once."""
+    monkeypatch.setattr("ralfit.engine.core.release_memory", lambda: None)  # it would take most of the time
+    refused = set()
+
+    def allocated(tensor):
+        if tensor.numel() >= 128:
+            frames = [(frame.f_globals["__name__"], frame.f_code.co_name, line) for frame, line in walk_stack(None)]
+            ours = tuple(each for each in frames if re.match(r"ralfit\.(?!engine)", each[0]))
+            is_adapter = any(name == "ralfit.edits.lora" for name, *_ in ours)  # its weights cannot be made smaller
+            if ours and not is_adapter and ours not in refused:
+                refused.add(ours)
+                raise RuntimeError("MPS backend out of memory")
+
+    with fake_devices.enabled():
+        lm = LanguageModel(guarded_engine(spread(tiny.model().bfloat16(), SECOND)), Encoder(tiny.tokenizer()))
         assert (lm.engine.device, lm.engine.limits.pages) == (FIRST, True)
-        _, split, _, metrics = tuned(tiny_model, tmp_path / "out", lm=lm)
-        examples = [lm.encoder.render(question, "primer") for question in split.test[:3]]
+        with monkeypatch.context() as patch:
+            patch.setattr(fake_devices, "allocated", allocated)
+            _, _, _, metrics = tuned(tiny_model, tmp_path / "out", lm=lm)
+        examples = [lm.encoder.render(question, "primer") for question in tiny.questions(3)]
         scores, paged = lm.score(examples), lm.write(examples, 3, samples=2)
         lm.engine.limits.pages = False
         padded = lm.write(examples, 3, samples=2)
-    assert 0 <= metrics["mc2"] <= 100
+    functions = {function for frames in refused for _, function, _ in frames}
+    assert {"sample", "extract", "_reserve_state", "backward", "measure_balance", "_direction", "scores"} <= functions
+    assert 0 <= metrics["mc2"] <= 1
     np.testing.assert_allclose(scores, tiny.lm().score(examples), rtol=0.02)
     assert [each[0].tokens[0] for each in paged] == [each[0].tokens[0] for each in padded]
+
+
+@pytest.mark.parametrize(("room", "tried"), [(1, ["cuda"] * 3), (0, ["cuda"] * 3 + ["cpu"])])
+def test_probes_that_do_not_fit_run_in_smaller_batches_and_then_on_the_cpu(room, tried, tmp_path, monkeypatch):
+    config, path, modules = resolve(options={"model.dtype": "float32"}), tmp_path / "activations", list("abcd")
+    rows = pa.table({"label": [True, False] * 10, "group": list(range(20)), "probed": [True] * 20})
+    write_activations(path, rows, dict.fromkeys(modules, 8), [list(np.random.default_rng(0).random((4, 20, 8), "f"))])
+    monkeypatch.setattr(mlp, "EPOCHS", 3)
+    expected, probe, devices = probes.probe_next(path, modules, config), probes.probe, []
+
+    def limited(features, labels, groups, options, seed, device, bfloat16):
+        devices.append(device)
+        if device == "cuda" and len(features) > room:
+            raise torch.OutOfMemoryError
+        return probe(features, labels, groups, options, seed)
+
+    monkeypatch.setattr(probes, "probe", limited)
+    monkeypatch.setattr(probes, "release_memory", lambda: None)
+    monkeypatch.setattr(probes, "pick_device", lambda _: "cuda")
+    assert (probes.probe_next(path, modules, config), devices) == ({"a": expected["a"]}, tried)
 
 
 def test_probes_run_with_apples_limits(monkeypatch):
     monkeypatch.setattr(mlp, "EPOCHS", 3)
     features = torch.randn(2, 40, 8, generator=torch.Generator().manual_seed(0))
     inputs = (features, features[0, :, 0] > 0, features)
-    with fake_devices():
+    with fake_devices.enabled():
         found = mlp.predict(*(each.to(FIRST) for each in inputs), 0).cpu()
     assert torch.equal(found, mlp.predict(*inputs, 0))
 

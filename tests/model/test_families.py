@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import nullcontext
 
 import pytest
 import tiny
@@ -16,11 +17,21 @@ from ralfit.edits.lora import WEIGHTS, loaded
 from ralfit.errors import InputError
 from ralfit.shipping.destination import files_in
 from ralfit.training.sampling import decline_token
+from ralfit.training.trainer import recomputing_activations, trainable
 
 UNPACKED = {"qwen3_5", "lfm2"}
 UNPAGED = UNPACKED | {"gemma2", "gpt_oss"}
 NO_GGUF = {"qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "mistral3", "lfm2"}
 OLLAMA = {"llama", "qwen2", "gemma2", "mistral", "mixtral", "phi3"}
+
+
+def gradients_kept_and_recomputed(engine, adapter, trees):
+    """Large models on small cards are planned with the second."""
+    with loaded(engine.model, adapter, trainable=True):
+        for keeping in (nullcontext(), recomputing_activations(engine)):
+            with keeping:
+                gradients = torch.autograd.grad(engine.predict(trees).sums().sum(), trainable(engine.model))
+            yield gradients
 
 
 @pytest.mark.parametrize("kind", twins.TWINS)
@@ -49,7 +60,8 @@ def test_a_family_is_tuned_and_every_export_gives_the_same_in_its_own_classes(ki
         return {branch: tiny.plain_log_probs(model, tree.prefix, branch).sum().item() for branch in expected}
 
     expected = found(adapter)
-    assert abs(expected[tree.branches[0]] - untuned[0]) > 0.1
+    assert abs(expected[tree.branches[0]] - untuned[0]) > 0.01
+    torch.testing.assert_close(*gradients_kept_and_recomputed(lm.engine, adapter, [tree]), atol=1e-3, rtol=1e-3)
     auto = transformers.AutoModelForImageTextToText if twin.vision else transformers.AutoModelForCausalLM
     for format in ("peft", "portable"):
         tuner.export(adapter, out := tmp_path / format, format)

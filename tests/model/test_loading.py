@@ -1,7 +1,7 @@
-from contextlib import nullcontext
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import httpx
 import huggingface_hub

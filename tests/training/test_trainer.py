@@ -23,6 +23,7 @@ from ralfit.training.cues import pair_weights
 from ralfit.training.loss_terms import total_loss
 from ralfit.training.replies import served_anchors
 from ralfit.training.selection import Selector
+from ralfit.training.trainer import Trainable, trainable
 from ralfit.training.training_set import TrainingSet, anchor_rows, answer_rows, choice_rows
 
 QUESTIONS = tiny.questions(20)
@@ -118,6 +119,18 @@ def test_out_of_memory_leads_to_smaller_passes_and_the_same_losses(tmp_path, cap
         np.testing.assert_allclose(trained(each)[0]["losses"], history["losses"], atol=1e-4)
     assert "recomputed" in caplog.text
     assert not layer.gradient_checkpointing
+
+
+def test_answers_written_between_steps_are_the_same_when_activations_are_recomputed(tmp_path):
+    each = job(tmp_path / "out", "paper", epochs=1)
+    lm, written = each.lm, []
+    lm.engine.limits.pages, lm.engine.limits.training_budget = False, 16
+    examples = [lm.encoder.render(question, "qa") for question in each.train[:2]]
+    with each.new_lora():
+        weights = Trainable(trainable(lm.engine.model))
+        weights.after_step = lambda *_: written.append(lm.continuations(examples, 4))
+        each.fit_on(weights, each.training_set.terms(each.config.train)[:2])
+        assert written == [lm.continuations(examples, 4)]
 
 
 @pytest.mark.parametrize("bos", [False, True])
