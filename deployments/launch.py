@@ -18,6 +18,7 @@ from ralfit.deployments.process import SERVING, Server, answers
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation.results import RunResult
 from ralfit.flows.settings import ray_address
+from ralfit.methods.inputs import inputs_of
 from ralfit.model.source import local_folder, model_folder
 from ralfit.process import configure_prefect
 from ralfit.storage.models import model_identity
@@ -39,6 +40,7 @@ def check_input(config: Config, split: bool) -> Store:
         corpus = read_corpus(config.data, config.seed)
         if split:
             make_folds(corpus, config.data.folds, config.seed)
+            inputs_of(config, corpus.questions)
     if local_folder(config.model):
         model_folder(config.model)
     else:

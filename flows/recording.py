@@ -13,7 +13,6 @@ from prefect.runtime import deployment, flow_run
 from ralfit import preflight
 from ralfit.config import Config
 from ralfit.errors import RalfitError
-from ralfit.evaluation.judges.judging import try_endpoint
 from ralfit.evaluation.results import RunResult
 from ralfit.flows.planner import plan
 from ralfit.flows.runner import Runner
@@ -75,12 +74,12 @@ def record_run(
 
 def _check_plan(session: Session, config: Config, graph: Callable[[Runner], RunResult]) -> None:
     """Finds now what would otherwise fail only after training."""
-    remote_judge = config.eval.judge.kind in ("chat", "completions")
-    stored = plan(session, graph) if session.rerun or remote_judge else {}
+    judged = config.eval.judge.aspects and not (config.eval.judge.kind == "model" and ray_address())  # it loads there
+    stored = plan(session, graph) if session.rerun or judged else {}
     for pattern in session.rerun:
         check_task_name(pattern, list(stored))
-    if remote_judge and not all(done for name, done in stored.items() if "-judge-" in name):
-        try_endpoint(config)
+    if judged and not all(done for name, done in stored.items() if "-judge-" in name):
+        preflight.try_judges(config)
 
 
 @contextmanager

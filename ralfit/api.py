@@ -58,6 +58,7 @@ class Tuner:
         """Training continues from the `adapter`, if one is given."""
         self.config = resolve(recipe, options, model=model, adapter=adapter)
         preflight.check(self.config)
+        preflight.try_judges(self.config)
         self._own: dict[Question, OwnAnswer] = {}
         self._doubts: dict[str, float] = {}
 

@@ -13,7 +13,7 @@ from ralfit.evaluation.judges.endpoint import Endpoint
 from ralfit.evaluation.judges.judging import try_endpoint
 from ralfit.methods.table import METHODS
 from ralfit.model.provenance import check_trainable
-from ralfit.model.source import has_chat_template, model_folder
+from ralfit.model.source import has_chat_template, model_folder, model_settings
 
 
 def check(config: Config) -> None:
@@ -36,10 +36,8 @@ def check(config: Config) -> None:
         if config.method.name not in (able := [name for name, each in METHODS.items() if each.learns_to_decline]):
             raise InputError(f"{config.method.name} cannot continue from an adapter; {', '.join(able)} can")
         check_trainable(config.train.start)
-    if "chat" in (config.train.prompt, config.eval.prompt):
-        with suppress(DownloadError):  # work that is all stored needs no Hub
-            if not has_chat_template(config.model):
-                raise InputError(f"the prompt style is chat, and {config.model.name} has no chat template")
+    with suppress(DownloadError):  # work that is all stored needs no Hub
+        _check_model(config)
     _check_judge(config)
 
 
@@ -52,6 +50,14 @@ def try_judges(config: Config) -> None:
 
     for model in {config.for_judge(aspect).model for aspect in config.eval.judge.aspects}:
         check_loadable(model, config.runtime)
+
+
+def _check_model(config: Config) -> None:
+    model = config.model
+    if "chat" in (config.train.prompt, config.eval.prompt) and not has_chat_template(model):
+        raise InputError(f"the prompt style is chat, and {model.name} has no chat template")
+    if config.train.backend == "trl" and model_settings(model).get("is_encoder_decoder"):
+        raise InputError("train.backend=trl cannot train an encoder-decoder model")
 
 
 def _check_judge(config: Config) -> None:

@@ -21,6 +21,7 @@ from typing import Any, Literal, NoReturn
 from ralfit.errors import InputError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+TRIM_BYTES, MMAP_BYTES = 2**30, 32 * 2**20
 
 
 def operator_allows(what: Literal["PICKLE", "REMOTE_CODE"]) -> bool:
@@ -68,8 +69,8 @@ def act_as_command(console: logging.Handler) -> None:
 def keep_freed_memory() -> None:
     """glibc hands each pass's tensors back to the system, and faulting them in again takes a tenth of the next."""
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**30)
-        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 * 2**20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, TRIM_BYTES)
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MMAP_BYTES)
 
 
 @contextmanager

@@ -31,6 +31,7 @@ def stored_answers(config: Config, column: str) -> "Scores":
 def served_answers(config: Config, model: str) -> "Scores":
     preflight.check(config)
     endpoint, corpus = Endpoint(config.eval.judge, "ENDPOINT"), read_corpus(config.data, config.seed)
+    preflight.try_judges(config)
     for message in corpus.notices:
         notice(message)
     misses = retrieval_misses(corpus.questions, config.data.misses, config.seed)

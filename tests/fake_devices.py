@@ -7,6 +7,7 @@ import weakref
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import torchgen
@@ -14,6 +15,7 @@ import yaml
 from torch import Tensor
 from torch.autograd.graph import _engine_run_backward
 from torch.overrides import TorchFunctionMode
+from torch.utils import checkpoint
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 CPU, FIRST, SECOND = torch.device("cpu"), torch.device("mps", 0), torch.device("mps", 1)
@@ -137,7 +139,9 @@ class _Devices(TorchFunctionMode):
 
 @contextmanager
 def enabled():
-    with _Kernels(), _Devices():
+    # Checkpointing compares devices, and reads the real one when it saves a tensor.
+    shapes = patch.dict(checkpoint._allowed_determinism_checks_to_fns, default=lambda tensor: {"shape": tensor.shape})
+    with shapes, _Kernels(), _Devices():
         yield
 
 

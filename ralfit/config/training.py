@@ -7,6 +7,11 @@ from pydantic import Field
 
 from ralfit.config.section import Section
 
+TrlLoss = Literal[
+    "sigmoid", "hinge", "ipo", "exo_pair", "nca_pair", "robust", "bco_pair", "sppo_hard",
+    "aot", "aot_unpaired", "apo_zero", "apo_down", "discopop", "sft", "sigmoid_norm", "udpo",
+]  # fmt: skip
+
 
 class ProbeConfig(Section):
     kind: Literal["mlp", "logistic", "mlp-normed", "logistic-normed"] = "mlp"
@@ -87,7 +92,7 @@ class TrainConfig(Section):
     """Dropout on the adapter's input."""
     backend: Literal["ralfit", "trl"] = "ralfit"
     """trl trains the same ranks on the free-text pairs with TRL's stock DPOTrainer."""
-    trl_loss: str = "sigmoid"
+    trl_loss: TrlLoss = "sigmoid"
     """DPOTrainer's loss_type."""
 
     @property

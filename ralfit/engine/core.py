@@ -123,7 +123,7 @@ class Engine:
 
     def within_memory(self, work: Callable[..., T], *arguments: Any) -> T:
         """Run `work`, halving the packing budget and the output layer's chunk for as long as memory runs out."""
-        pressure = self._pressures[torch.is_grad_enabled()]
+        pressure, failures = self._pressures[torch.is_grad_enabled()], 0
         while True:
             with self._shrunk(pressure.halvings):
                 try:
@@ -131,7 +131,8 @@ class Engine:
                 except (RuntimeError, MemoryError) as error:
                     if not is_out_of_memory(error):
                         raise
-                    hopeless = self.limits.budget <= MIN_BUDGET and self.head.chunk == 1
+                    failures += 1  # earlier work may have shrunk the passes, and this work is still owed a second try
+                    hopeless = failures > 1 and self.limits.budget <= MIN_BUDGET and self.head.chunk == 1
                 else:
                     pressure.succeeded()
                     return result

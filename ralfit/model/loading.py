@@ -17,7 +17,7 @@ from ralfit.engine.guard import guarded_engine
 from ralfit.errors import InputError
 from ralfit.model.encoding import Encoder
 from ralfit.model.memory import fit_limits, free_bytes, is_quantized, placement, token_bytes
-from ralfit.model.source import model_folder, read_settings, stored_quantization
+from ralfit.model.source import check_weights, model_folder, read_settings, stored_quantization
 from ralfit.process import operator_allows
 
 _OVERFLOWS_FLOAT16 = re.compile(r"gemma|t5|gpt_oss")
@@ -60,9 +60,8 @@ def load_encoder(config: ModelConfig) -> Encoder:
     return Encoder(tokenizer, architecture.is_encoder_decoder, [ends] if isinstance(ends, int) else ends or ())
 
 
-def check_chat_template(config: ModelConfig, questions: Iterable[Question] = ()) -> None:
+def check_chat_template(encoder: Encoder, questions: Iterable[Question]) -> None:
     """Raises InputError if the template cannot render an answer, or the turns of one of these questions."""
-    encoder = load_encoder(config)
     shapes = {(bool(each.system), tuple(role for role, _ in each.history)): each for each in questions}
     examples = [encoder.render(question, "chat") for question in shapes.values()]
     encoder.trees([encoder.template([("user", "Why?")], ["Because."]), *examples], terminated=True)
@@ -98,6 +97,7 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
     dtype = pick_dtype(config, device)
     shape, quantization = skeleton(config), _quantization(config, dtype)
     device_map = placement(shape, config, dtype, device)
+    check_weights(config)
     by_way_of_cpu = device == "mps" and not is_quantized(shape, config)
     # Named here, since a model's config could otherwise ask for a kernel from the Hub.
     fused = process.has_fused_attention(shape) and not getattr(

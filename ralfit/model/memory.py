@@ -1,6 +1,7 @@
 """Estimates a model's memory before it is downloaded or loaded, and decides where it goes and how large a pass is."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import psutil
@@ -75,13 +76,19 @@ def free_bytes(device: str) -> list[int]:
     return [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
 
 
-def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str) -> str:
+def total_bytes(device: str) -> list[int]:
+    if device == "cuda":
+        return [torch.cuda.get_device_properties(index).total_memory for index in range(torch.cuda.device_count())]
+    return [torch.mps.recommended_max_memory() if device == "mps" else psutil.virtual_memory().total]
+
+
+def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str, free: Sequence[int] = ()) -> str:
     """A `device_map`: the one device if the model can be trained there, else all GPUs. Too large a model is refused."""
     quantized = is_quantized(shape, config)
     need = needed_bytes(shape, dtype.itemsize, quantized)
-    if need > GIB:
+    if need > GIB and not free:
         release_memory()
-    free = free_bytes(device)
+    free = free or free_bytes(device)
     if need <= free[0]:
         return device
     if need <= sum(free):

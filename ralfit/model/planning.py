@@ -3,7 +3,8 @@
 from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.engine.guard import model_limits
 from ralfit.model import memory
-from ralfit.model.loading import pick_device, pick_dtype, skeleton
+from ralfit.model.loading import load_encoder, pick_device, pick_dtype, skeleton
+from ralfit.model.source import check_weights
 
 
 def planned_peak(config: ModelConfig, runtime: RuntimeConfig, longest: int) -> int:
@@ -24,3 +25,11 @@ def planned_peak(config: ModelConfig, runtime: RuntimeConfig, longest: int) -> i
     else:
         held = max(2 * limits.budget, longest) * token.trained
     return int(weights + memory.WORKING_BYTES + held)
+
+
+def check_loadable(config: ModelConfig, runtime: RuntimeConfig) -> None:
+    """For a model that loads later, when the device is its own. Raises InputError for what would stop it then."""
+    device = pick_device(runtime)
+    memory.placement(skeleton(config), config, pick_dtype(config, device), device, memory.total_bytes(device))
+    load_encoder(config)
+    check_weights(config)

@@ -30,16 +30,21 @@ class Split(NamedTuple):
 
 def fitting(questions: Sequence[Question], config: Config) -> list[Question]:
     """Those that the model can read, under the user's system prompt and layout."""
-    context = context_length(load_architecture(config.model).get_text_config())
     served = [as_served(question, config.data) for question in questions]
-    if has_chat_template(config.model):
-        check_chat_template(config.model, served)
+    chats = config.eval.generate is not False or "chat" in (config.train.prompt, config.eval.prompt)
+    if chats and has_chat_template(config.model):
+        check_chat_template(load_encoder(config.model), served)
+    return _short_enough(served, config)
+
+
+def _short_enough(served: Sequence[Question], config: Config) -> list[Question]:
+    context = context_length(load_architecture(config.model).get_text_config())
     return within_length(served, cache(partial(load_encoder, config.model)), config.data.max_tokens, context)
 
 
 def with_misses(questions: list[Question], config: Config) -> list[Question]:
     misses = retrieval_misses(questions, config.data.misses, config.seed)
-    return questions + fitting(misses, config) if misses else questions
+    return questions + _short_enough([as_served(each, config.data) for each in misses], config)
 
 
 def split_corpus(corpus: Corpus, config: Config) -> list[Split]:

@@ -73,6 +73,10 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid JSON: {error}") from None
 
 
+def model_settings(config: ModelConfig) -> dict[str, Any]:
+    return read_settings((local_folder(config) or hub_snapshot(config)) / "config.json")
+
+
 def has_chat_template(config: ModelConfig) -> bool:
     folder = model_folder(config, weights=False)
     in_own_file = any((folder / f"chat_template.{suffix}").is_file() for suffix in ("jinja", "json"))
@@ -81,7 +85,7 @@ def has_chat_template(config: ModelConfig) -> bool:
 
 def stored_quantization(config: ModelConfig) -> str | None:
     """How the checkpoint's weights are quantised, from config.json alone. What cannot be tuned is refused."""
-    settings = read_settings((local_folder(config) or hub_snapshot(config)) / "config.json")
+    settings = model_settings(config)
     text = settings.get("text_config") or {}
     stored = settings.get("quantization_config") or text.get("quantization_config") or {}
     method = stored.get("quant_method") if stored else None
@@ -121,12 +125,28 @@ def model_folder(config: ModelConfig, weights: bool = True) -> Path:
     return folder
 
 
+def check_weights(config: ModelConfig) -> None:
+    """Reads only their headers, which give each file's length."""
+    from safetensors import SafetensorError, safe_open
+
+    folder = model_folder(config)
+    for name in _shards(folder) if any(folder.glob("*.safetensors")) else ():
+        try:
+            with safe_open(folder / name, "np"):
+                continue
+        except (SafetensorError, OSError):
+            raise InputError(f"{name} of {config.name} is missing or damaged; download it again") from None
+
+
+def _shards(folder: Path) -> list[str]:
+    index = read_settings(folder / "model.safetensors.index.json")
+    return sorted(set(index["weight_map"].values())) if index else ["model.safetensors"]
+
+
 def _complete(folder: Path, weights: bool) -> bool:
-    index = folder / "model.safetensors.index.json"
-    shards = set(read_settings(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
     vocabulary = any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "spiece.model"))
     return vocabulary and all(
-        (folder / name).exists() for name in ["tokenizer_config.json", *(shards if weights else ())]
+        (folder / name).exists() for name in ["tokenizer_config.json", *(_shards(folder) if weights else ())]
     )
 
 

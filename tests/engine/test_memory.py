@@ -1,5 +1,6 @@
 import traceback
 import weakref
+from unittest.mock import Mock
 
 import pytest
 import tiny
@@ -85,6 +86,12 @@ def test_the_budget_recovers_and_training_has_its_own():
     with pytest.raises(RalfitError, match="one sequence a pass") as raised:
         engine.within_memory(work, 8)
     assert raised.value.__context__ is None
+
+
+def test_shortages_that_pass_never_add_up_to_a_failure():
+    engine = guarded_engine(tiny.model())
+    work = Mock(side_effect=[torch.OutOfMemoryError, "done"] * 20)
+    assert [engine.within_memory(work) for _ in range(20)] == ["done"] * 20
 
 
 def test_a_dropped_model_is_freed():

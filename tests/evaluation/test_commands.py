@@ -178,11 +178,11 @@ def test_a_served_model_is_asked_as_the_user_would_ask_it(cli, endpoint, tmp_pat
     judge = ["eval.judge.kind=chat", "eval.judge.truth=m", "eval.judge.asks=supported"]
     found = cli("eval", "--data", data, "--endpoint", "served", "--json", "--set", *options, *judge).json["metrics"]
     assert (found["right"], found["supported"]) == (pytest.approx(1 / 3), 1)
-    assert [each["content"] for each in endpoint.seen[1]["messages"]] == [
+    assert [each["content"] for each in endpoint.seen[3]["messages"]] == [
         "Be brief.",
         "Who keeps light 0? | Ada keeps light 0.",
     ]
-    assert (endpoint.seen[1]["model"], "max_tokens" in endpoint.seen[1]) == ("served", False)
+    assert (endpoint.seen[3]["model"], "max_tokens" in endpoint.seen[3]) == ("served", False)
 
 
 def test_a_judge_that_cannot_answer_is_found_before_training(cli, tiny_model, tiny_data, endpoint, home):

@@ -7,16 +7,19 @@ import pyarrow as pa
 import pytest
 import tiny
 import torch
+import transformers
 from fake_devices import FIRST, SECOND, spread
 from safetensors.torch import load_file
 
 from ralfit import process
-from ralfit.config import ModelConfig, resolve
+from ralfit.config import ModelConfig, RuntimeConfig, resolve
 from ralfit.edits.lora import WEIGHTS
 from ralfit.engine.guard import guarded_engine
+from ralfit.engine.pressure import Pressure
+from ralfit.model import memory
 from ralfit.model.encoding import Encoder
 from ralfit.model.language_model import LanguageModel
-from ralfit.model.loading import pick_dtype
+from ralfit.model.loading import load_model, pick_dtype
 from ralfit.probing import mlp, probes
 from ralfit.probing.activations import write_activations
 from ralfit.training.loss_scaling import scaled_backward
@@ -42,6 +45,7 @@ def test_the_default_recipe_runs_on_two_devices_with_apples_limits_though_memory
 ):
     """Each way into the engine, and each other line that puts a matrix on a device, is refused once."""
     monkeypatch.setattr("ralfit.engine.core.release_memory", lambda: None)  # it would take most of the time
+    monkeypatch.setattr(Pressure, "succeeded", Pressure.__init__)  # and so would ever smaller passes
     refused = set()
 
     def allocated(tensor):
@@ -97,6 +101,24 @@ def test_probes_run_with_apples_limits(monkeypatch):
     with fake_devices.enabled():
         found = mlp.predict(*(each.to(FIRST) for each in inputs), 0).cpu()
     assert torch.equal(found, mlp.predict(*inputs, 0))
+
+
+def test_a_checkpoint_is_converted_before_it_goes_to_apples_gpu(tmp_path, monkeypatch):
+    tiny.model().bfloat16().save_pretrained(tmp_path)
+    monkeypatch.setattr("ralfit.model.loading.pick_device", lambda _: "mps")
+    monkeypatch.setattr(memory, "free_bytes", lambda _: [2**40])
+    moves = []
+    monkeypatch.setattr(transformers.LlamaForCausalLM, "to", lambda model, to: moves.append((model.dtype, to)))
+    load_model(ModelConfig(name=str(tmp_path)), RuntimeConfig())
+    assert moves == [(torch.float32, "mps")]
+
+
+def test_what_the_allocator_has_cached_counts_as_free(monkeypatch):
+    card = {"free": 1}
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (card["free"], 48))
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: card.update(free=48))
+    assert memory.free_bytes("cuda") == [48]
 
 
 def test_an_older_gpu_gets_float16_unless_the_model_overflows_it(tmp_path, monkeypatch):

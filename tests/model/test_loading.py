@@ -13,11 +13,12 @@ import transformers
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
-from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.config import ModelConfig, RuntimeConfig, resolve
 from ralfit.data.question import Question
 from ralfit.errors import InputError
 from ralfit.model import source
-from ralfit.model.loading import check_chat_template, load_encoder, load_model
+from ralfit.model.loading import load_encoder, load_model
+from ralfit.model.preparation import fitting
 
 TOKENS = torch.arange(5, 25)[None]
 
@@ -195,6 +196,7 @@ def test_the_template_and_end_tokens_are_read_without_weights(tmp_path):
     strict = "{% if messages[0].role == 'assistant' %}{{ raise_exception('the user starts') }}{% endif %}" + tiny.CHAT
     (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": strict}))
     assert source.has_chat_template(config)
-    check_chat_template(config, tiny.questions(2))
+    settings = resolve(model=tmp_path)
+    assert fitting(tiny.questions(2), settings) == tiny.questions(2)
     with pytest.raises(InputError, match="the user starts"):
-        check_chat_template(config, [Question("q", "q", "Why?", (), (), history=(("assistant", "Hi"),))])
+        fitting([Question("q", "q", "Why?", (), (), history=(("assistant", "Hi"),))], settings)
