@@ -74,11 +74,12 @@ def record_run(
 
 def _check_plan(session: Session, config: Config, graph: Callable[[Runner], RunResult]) -> None:
     """Finds now what would otherwise fail only after training."""
-    judged = config.eval.judge.aspects and not (config.eval.judge.kind == "model" and ray_address())  # it loads there
-    stored = plan(session, graph) if session.rerun or judged else {}
+    # On Ray, a judge loads on another machine.
+    judged = config.eval.judge.aspects and not (config.eval.judge.kind == "model" and ray_address())
+    tasks = plan(session, graph) if session.rerun or judged else []
     for pattern in session.rerun:
-        check_task_name(pattern, list(stored))
-    if judged and not all(done for name, done in stored.items() if "-judge-" in name):
+        check_task_name(pattern, [task.name for task in tasks])
+    if judged and not all(task.stored for task in tasks if "-judge-" in task.name):
         preflight.try_judges(config)
 
 
