@@ -103,10 +103,9 @@ def _direction(engine: Engine, module: str, token: int, trees: Sequence[Tree]) -
     prompts = [Tree(tree.prefix, ((token,),)) for tree in trees[:: -(-len(trees) // SLOPE_PROMPTS)]]
     engine.model.requires_grad_(False)
     with layer.register_forward_hook(lambda _, inputs, output: output + change.to(output.dtype)):
-        for few in [[each] for each in prompts] if engine.limits.memory_is_short else [prompts]:
-            _margins(engine, few, token).sum().backward()
-    assert change.grad is not None
-    slope = change.grad / len(prompts)
+        parts = [[each] for each in prompts] if engine.limits.memory_is_short else [prompts]
+        slopes = [torch.autograd.grad(_margins(engine, part, token).mean(), change)[0] for part in parts]
+    slope = torch.stack(slopes).mean(0)
     return slope / slope.square().sum()
 
 
