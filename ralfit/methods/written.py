@@ -15,7 +15,8 @@ from ralfit.training.replies import preference_terms, served_anchors, warm_up_te
 from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
-ANCHOR_TOKENS, ANCHOR_WEIGHT = 10, 8
+# Tokens and weight. Closed-book data gets many anchors, and short ones: the first tokens set an answer's style.
+PASSAGE_ANCHOR, CLOSED_BOOK_ANCHOR = (10, 8), (4, 4)
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
 BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance costs on a large data set
 
@@ -23,9 +24,8 @@ BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance c
 def tune(job: Job, imitate: bool) -> None:
     """With `imitate` there is no DPO, and the warm-up takes every question."""
     lm, config, options = job.lm, job.config, job.config.train
-    held_out = {
-        question.id for question in job.validation
-    }  # a refit brings these too, but the balance needs them unseen
+    # A refit trains on the validation questions too, but the balance needs them unseen.
+    held_out = {question.id for question in job.validation}
     batches = make_batches(
         [each for each in job.train if each.id not in held_out],
         job.anchors,
@@ -36,7 +36,8 @@ def tune(job: Job, imitate: bool) -> None:
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
     with as_detail():
         ordinary = [question for batch in batches for question in batch.anchors]
-        anchors = served_anchors(lm, ordinary, ANCHOR_TOKENS, ANCHOR_WEIGHT * options.anchor)
+        tokens, weight = PASSAGE_ANCHOR if all(each.context for each in job.train) else CLOSED_BOOK_ANCHOR
+        anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor)
     listed, selector = _listed_terms(job, imitate), job.selector()
     last = survey(lm.engine.model).sites[-1].output
     with job.new_lora(job.ranks | {last: job.ranks.get(last, 0) + 1}) as adapter:

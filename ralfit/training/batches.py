@@ -1,10 +1,12 @@
 """Batches for training on written answers. A passage's questions stay together, so that it is computed once."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle, islice
+from statistics import fmean
 from typing import NamedTuple
 
 from ralfit.config import Config
@@ -24,6 +26,8 @@ QUESTION_FIRST = (
     "Question: {question}\nContext: {context}",
     "{question}\n\nSources:\n{context}",
 )
+# By whether a question has a passage. One without looks like any other, and what it teaches spreads more easily.
+ANCHORS_BESIDE = {True: 1 / 4, False: 4}
 
 
 class Batch(NamedTuple):
@@ -39,8 +43,7 @@ def make_batches(questions: Sequence[Question], anchors: Sequence[Question], con
         system = lots.choice(SYSTEM_PROMPTS) if vary else ""
         asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
         asked = [replace(each, system=each.system or system) for each in asked]
-        # Questions about a passage are easily told from ordinary ones, and so need fewer anchors.
-        count = -(-options.anchors_per_step // 4) if all(each.context for each in asked) else options.anchors_per_step
+        count = math.ceil(options.anchors_per_step * fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked))
         batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
     return batches
 

@@ -153,6 +153,9 @@ def test_batches_keep_passages_whole_and_vary_only_what_the_data_leaves_open():
     assert {q.system for q in asked if q.id in ("q0", "q1", "q2")} == {"Mine."}
     assert len({q.system for q in asked}) > 2 and 0 < sum(q.layout in QUESTION_FIRST for q in asked) < 16
     assert all({q.system for q in batch.anchors} == {batch.questions[0].system} for batch in batches)
+    assert {len(batch.anchors) for batch in batches} == {1}
+    closed_book = make_batches([replace(q, context="") for q in questions], ORDINARY, settings(), vary=True)
+    assert {len(batch.anchors) for batch in closed_book} == {16}
     assert {q for b in make_batches(questions, [], settings(), vary=False) for q in b.questions} == set(questions)
 
 
