@@ -13,7 +13,6 @@ from prefect.runtime import deployment, flow_run
 from ralfit import preflight
 from ralfit.config import Config
 from ralfit.errors import RalfitError
-from ralfit.evaluation.judges.judging import try_endpoint
 from ralfit.evaluation.results import RunResult
 from ralfit.flows.planner import plan
 from ralfit.flows.runner import Runner
@@ -78,12 +77,13 @@ def record_run(
 
 def _check_plan(session: Session, config: Config, graph: Callable[[Runner], RunResult]) -> None:
     """Finds now what would otherwise fail only after training."""
-    remote_judge = config.eval.judge.kind in ("chat", "completions")
-    tasks = plan(session, graph) if session.rerun or remote_judge else []
+    # On Ray, a judge loads on another machine.
+    judged = config.eval.judge.aspects and not (config.eval.judge.kind == "model" and ray_address())
+    tasks = plan(session, graph) if session.rerun or judged else []
     for pattern in session.rerun:
         check_task_name(pattern, [task.name for task in tasks])
-    if remote_judge and not all(task.stored for task in tasks if "-judge-" in task.name):
-        try_endpoint(config)
+    if judged and not all(task.stored for task in tasks if "-judge-" in task.name):
+        preflight.try_judges(config)
 
 
 @contextmanager

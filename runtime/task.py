@@ -9,7 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment
 from prefect.states import Completed
 
-from ralfit.errors import DownloadError, InputError
+from ralfit.errors import DownloadError, InputError, without_frames
 from ralfit.runtime.stage import Call, Done
 from ralfit.runtime.ui import ProgressBar
 
@@ -59,9 +59,9 @@ def _run(batch: Batch) -> Any:
         try:
             results.done[call.name] = done = call.run()
         except Exception as error:
-            results.errors[call.name] = error
+            results.errors[call.name] = without_frames(error)
             # Prefect logs no traceback where it declines a retry.
-            get_run_logger().exception("%s failed. %s", call.name, how_to_continue(session.run))
+            get_run_logger().error("%s failed. %s\n%s", call.name, how_to_continue(session.run), error.__notes__[-1])
         else:
             if done.computed and not alone:
                 bar.update(number, len(batch.calls))

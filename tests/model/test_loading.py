@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import httpx
 import huggingface_hub
@@ -12,11 +13,12 @@ import transformers
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from safetensors.torch import load_file, save_file
 
-from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.config import ModelConfig, RuntimeConfig, resolve
 from ralfit.data.question import Question
 from ralfit.errors import InputError
 from ralfit.model import source
-from ralfit.model.loading import check_chat_template, load_encoder, load_model
+from ralfit.model.loading import load_encoder, load_model
+from ralfit.model.preparation import fitting
 
 TOKENS = torch.arange(5, 25)[None]
 
@@ -33,9 +35,13 @@ def update(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def assert_tunable(tuned, folder):
-    tuner, split, _, metrics = tuned(folder, folder / "out")
-    assert abs(metrics["mc2"] - tuner.evaluate(split.test[:2])["mc2"]) > 0
+def assert_tunable(tuned, folder, merges=True, dtype="float32"):
+    """Each export reloads what it wrote, and compares it with the trained model."""
+    tuner, split, adapter, metrics = tuned(folder, folder / "out", {"model.dtype": dtype})
+    assert abs(metrics["mc2"] - tuner.evaluate(split.test)["mc2"]) > 0
+    for format in ("peft", "portable", "gguf", "merged"):
+        with nullcontext() if merges or format != "merged" else pytest.raises(InputError, match="cannot be merged"):
+            assert tuner.export(adapter, folder / format, format)["check"]["share_of_effect"] < 0.01
 
 
 def store_as_fp8(folder, block):
@@ -86,7 +92,7 @@ def test_a_4bit_checkpoint_equals_quantising_on_load(tmp_path, tuned):
     model.save_pretrained(tmp_path / "small")
     torch.testing.assert_close(load(tmp_path / "small")(TOKENS).logits, model(TOKENS).logits)
     tiny.tokenizer().save_pretrained(tmp_path / "small")
-    assert_tunable(tuned, tmp_path / "small")
+    assert_tunable(tuned, tmp_path / "small", merges=False, dtype="bfloat16")
 
 
 def test_an_8bit_checkpoint_is_close_to_its_original(tmp_path, tuned):
@@ -97,7 +103,7 @@ def test_an_8bit_checkpoint_is_close_to_its_original(tmp_path, tuned):
     model.save_pretrained(small := tmp_path / "small")
     tiny.tokenizer().save_pretrained(small)
     assert (load(small)(TOKENS).logits - load(whole)(TOKENS).logits).abs().mean() < 0.1
-    assert_tunable(tuned, small)
+    assert_tunable(tuned, small, merges=False)
 
 
 def test_a_tokenizer_may_be_a_sentencepiece_model_alone(tmp_path):
@@ -190,6 +196,7 @@ def test_the_template_and_end_tokens_are_read_without_weights(tmp_path):
     strict = "{% if messages[0].role == 'assistant' %}{{ raise_exception('the user starts') }}{% endif %}" + tiny.CHAT
     (tmp_path / "chat_template.json").write_text(json.dumps({"chat_template": strict}))
     assert source.has_chat_template(config)
-    check_chat_template(config, tiny.questions(2))
+    settings = resolve(model=tmp_path)
+    assert fitting(tiny.questions(2), settings) == tiny.questions(2)
     with pytest.raises(InputError, match="the user starts"):
-        check_chat_template(config, [Question("q", "q", "Why?", (), (), history=(("assistant", "Hi"),))])
+        fitting([Question("q", "q", "Why?", (), (), history=(("assistant", "Hi"),))], settings)
