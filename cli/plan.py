@@ -30,7 +30,7 @@ def print_plan(tasks: Sequence["Planned"], memory: int, json: bool) -> None:
         return
     rest = f", and the {unknown} not estimated" if unknown else ""
     print(f"\nTime: about {_duration(max(1, total))}{rest}. It may take half or twice as long.")
-    print(f"Memory: up to about {memory / 2**30:.1f} GiB on the device.")
+    print(f"Memory: about {memory / 2**30:.1f} GiB on the device, at the fullest step.")
 
 
 def _kind(name: str) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import psutil
+
 from ralfit.config import Config
 from ralfit.data.own_answer import worth_probing
 from ralfit.data.question import Question
@@ -44,9 +46,11 @@ class Estimator:
 
     def memory(self) -> int:
         """Bytes on the device at the fullest step of the tasks that `seconds` has seen."""
+        from ralfit.model.loading import pick_device
         from ralfit.model.planning import planned_peak
 
-        return planned_peak(self.config.model, self.config.runtime, self.longest)
+        libraries = psutil.Process().memory_info().rss if pick_device(self.config.runtime) == "cpu" else 0
+        return planned_peak(self.config.model, self.config.runtime, self.longest) + libraries
 
     def seconds(self, stage: Stage, given: Mapping[str, Any]) -> float | None:
         """None for work that is not counted: judges, benchmarks, and methods with a loop of their own."""

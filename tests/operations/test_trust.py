@@ -103,7 +103,7 @@ def test_the_estimate_follows_the_tokens_and_says_what_it_leaves_out(options, cl
     assert longer["train-fold0"] > 3 * usual["train-fold0"] > 0
     assert longer["evaluate-base-written-fold0"] == usual["evaluate-base-written-fold0"]
     shown = cli("run", *run_arguments(options)[2:], "--method", "iti", "--dry-run").out
-    assert re.search(r"train-fold0 +to compute +not estimated.*Time: about.*Memory: up to", shown, re.DOTALL)
+    assert re.search(r"train-fold0 +to compute +not estimated.*Time: about.*Memory: about", shown, re.DOTALL)
 
 
 def test_a_socks_proxy_is_no_obstacle(finished, options, cli, monkeypatch):
