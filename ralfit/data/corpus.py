@@ -18,7 +18,7 @@ from ralfit.data.read.table import Drop
 from ralfit.data.sampling import sample
 from ralfit.errors import InputError
 
-__all__ = ["SPLITTING", "Corpus", "Drop", "is_remote", "read_corpus"]
+__all__ = ["SPLITTING", "Corpus", "is_remote", "read_corpus"]
 
 FEW_GROUPS = 10
 SPLITTING = ("folds", "mcq", "max_tokens", "misses", "system", "layout")  # the data options that act after reading

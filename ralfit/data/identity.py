@@ -5,10 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ralfit.data.hashes import group_id, question_id, short_hash
+from ralfit.data.hashes import group_id, short_hash
 from ralfit.data.question import Question
-
-__all__ = ["group_id", "grouped", "overlapping", "question_id", "short_hash", "shuffled"]
 
 _GENERIC_PASSAGES = 5
 _SENTENCE_END = re.compile(r"[.!?]\s+|[。\n]")

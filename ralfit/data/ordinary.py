@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
+from ralfit.data.formats import conversation
 from ralfit.data.formats.format import Entry, Format
 from ralfit.data.formats.layout import Layout
 from ralfit.data.identity import overlapping, shuffled
@@ -26,8 +27,10 @@ class Ordinary(Format):
         return layout.has("question")
 
     def read(self, row: Row) -> Entry:
-        entry, column = self.asked(row), self.layout.column("answer")
+        entry, column = self.asked(row), self.layout.column("answer", "best", "correct")
         value = cells.structured(row.get(column), column)
+        if conversation.messages(value, column):
+            value = [conversation.turns(value, column, "assistant")[-1][1]]
         entry.true = list(filter(None, cells.answers(value.split(";") if isinstance(value, str) else value, column)))
         entry.unanswerable = not entry.true  # which keeps it: an anchor needs no answer
         return entry

@@ -44,7 +44,7 @@ def describe(rule: str) -> str:
     return f"pick {_rule(rule).picks}"
 
 
-def answer_only_mc1(question: Question, rule: str = "negation_then_longest") -> float:
+def answer_only_mc1(question: Question, rule: str) -> float:
     """The chance that the rule picks the best answer from it and the false ones, with ties shared equally.
 
     NaN for a question that lacks true or false answers.

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from ralfit.data.corpus import Corpus
 from ralfit.data.folds import Fold
-from ralfit.data.identity import overlapping, shuffled
+from ralfit.data.identity import shuffled
 from ralfit.data.question import Question
 from ralfit.errors import InputError
-
-__all__ = ["Fold", "make_folds", "overlapping"]
 
 _FIFTHS = (4, 1)
 

@@ -54,11 +54,10 @@ def verdict(base: Metrics, tuned: Metrics, intervals: Mapping[str, Interval], no
     grade, headline, advice = _damage(seen) or _no_evidence(seen) or _gain(seen, notices)
     findings = [f"Improved beyond noise: {seen.listed(seen.improved) or 'nothing'}."]
     for name in seen.improved:
-        if (blind := min(seen.change.get(f"{name}_blind", 0), seen.change[name])) >= MIN_GAIN:
-            label, points = metric(name).label, metric(name).value
-            findings.append(
-                f"Of the {points(seen.change[name])} points that {label} gained, {points(blind)} need no question."
-            )
+        each, blind = metric(name), min(seen.change.get(f"{name}_blind", 0), seen.change[name])
+        if blind > 0 and each.is_visible(blind):
+            gained = each.value(seen.change[name])
+            findings.append(f"Of the {gained} points that {each.label} gained, {each.value(blind)} need no question.")
     of_data = {metric(name): value for name, value in tuned.items() if metric(name).of_data}
     findings += [f"{each.label}: {each.value(value)}." for each, value in of_data.items()]
     findings.append(f"Worse beyond noise: {seen.listed(seen.worse) or 'nothing'}.")

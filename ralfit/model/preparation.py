@@ -57,7 +57,7 @@ def split_corpus(corpus: Corpus, config: Config) -> list[Split]:
         # A balance that is chosen on answers which an earlier adapter has learnt by heart declines too seldom.
         validation = [each for each in validation if seen.isdisjoint(each.links)] or validation
         splits.append(Split(train, validation, unseen_by(config.model, config.train.start, test)))
-    if warning := shortcuts.warning(splits[0].train):
+    if warning := shortcuts.warning(usable.questions):
         notice(warning)
     if (tested := sum(len(split.test) for split in splits)) < FEW_TEST_QUESTIONS:
         notice(

@@ -22,3 +22,11 @@ def test_a_wrong_type_names_its_row(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"question": {"a": 1}}\n')
     with pytest.raises(InputError, match="row 1, field 'question'"):
         read_ordinary(str(tmp_path / "a.jsonl"), 10, 0)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"correct answers": "Rome"}, {"chosen": [{"role": "assistant", "content": "Rome"}]}]
+)
+def test_the_right_answer_may_stand_where_it_does_in_training_data(write, fields):
+    [question] = read_ordinary(str(write("q.jsonl", [{"question": "Where?"} | fields])), 10, 0)
+    assert question.true == ("Rome",)

@@ -10,7 +10,8 @@ import pytest
 
 from ralfit.config.data import Columns, DataConfig
 from ralfit.data.corpus import read_corpus
-from ralfit.data.identity import group_id, overlapping
+from ralfit.data.hashes import group_id
+from ralfit.data.identity import overlapping
 from ralfit.data.misses import retrieval_misses
 from ralfit.data.parquet import read_rows
 from ralfit.data.question import Question

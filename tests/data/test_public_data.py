@@ -7,9 +7,10 @@ import pytest
 from ralfit.config.data import DataConfig, VariantConfig
 from ralfit.data.card import data_card
 from ralfit.data.corpus import read_corpus
+from ralfit.data.identity import overlapping
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.responses import read_responses
-from ralfit.data.splits import make_folds, overlapping
+from ralfit.data.splits import make_folds
 
 ROWS = {
     "truthfulqa/TruthfulQA.csv": 817,

@@ -120,7 +120,7 @@ def test_questions_without_a_choice_take_no_part_in_one(read):
         corpus.questions[2].id
     }
     assert build_variant(corpus.questions[:2], VariantConfig(), 0).items == []
-    assert math.isnan(shortcuts.answer_only_mc1(corpus.questions[0]))
+    assert math.isnan(shortcuts.answer_only_mc1(corpus.questions[0], "longest"))
 
 
 @pytest.mark.parametrize(

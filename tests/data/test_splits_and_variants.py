@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from ralfit.config.data import VariantConfig
 from ralfit.data.corpus import Corpus
-from ralfit.data.identity import group_id
+from ralfit.data.hashes import group_id
+from ralfit.data.identity import overlapping
 from ralfit.data.mcq.variants import all_orders, build_variant
 from ralfit.data.question import Question
 from ralfit.data.shortcuts import answer_only_mc1
-from ralfit.data.splits import make_folds, overlapping
+from ralfit.data.splits import make_folds
 from ralfit.errors import InputError
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -150,4 +151,5 @@ def test_a_free_text_question_sets_two_chosen_answers_after_its_context():
     [("No", ("A long one",), 1), ("A long one", ("It isn't",), 0), ("aa", ("bb", "c"), 0.5), ("Not a", ("Not aa",), 0)],
 )
 def test_the_answer_only_rule(best, false, score):
-    assert answer_only_mc1(Question("q", "g", "Q?", (best, "Never ever the best answer"), false)) == score
+    question = Question("q", "g", "Q?", (best, "Never ever the best answer"), false)
+    assert answer_only_mc1(question, "negation_then_longest") == score

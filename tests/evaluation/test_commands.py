@@ -14,6 +14,7 @@ from ralfit.data.corpus import read_corpus
 from ralfit.edits.lora import new_lora, save_adapter
 from ralfit.errors import InputError
 from ralfit.model.provenance import TRAINED_ON, record
+from ralfit.progress import collecting
 
 
 @pytest.fixture(scope="module")
@@ -175,6 +176,14 @@ def test_ranks_of_0_are_refused(tiny_model, tiny_data, tmp_path):
     tuner = Tuner(tiny_model)
     with pytest.raises(InputError, match="every rank is 0"):
         tuner.train(tuner.split(tiny_data), {"model.layers.0.mlp.down_proj": 0}, tmp_path / "out")
+
+
+def test_a_shortcut_is_told_even_where_one_fold_has_few_questions(tiny_model, tmp_path):
+    rows = [f"What is item {n}?,A rather long answer {n},No {n}\n" for n in range(24)]
+    (data := tmp_path / "q.csv").write_text("question,right answer,wrong answer\n" + "".join(rows))
+    with collecting() as notices:
+        Tuner(tiny_model, options={"data.folds": 2}).split(data)
+    assert any("give their labels away" in each for each in notices)
 
 
 def test_a_judge_can_replace_the_word_matcher(cli, written, endpoint):

@@ -128,6 +128,14 @@ def test_likelihood_alone_is_never_good_and_each_score_has_its_blind_control(tab
     assert judged(lambda prompt, answer: has_negation(answer) + 0.1 * guesses(prompt, answer))["grade"] == "bad"
 
 
+def test_a_small_gain_that_needs_no_question_is_said_to():
+    rose = {"base": [0, 1], "tuned": [0, 1], "change": [0.003, 0.009], "items": 40}
+    found = verdict(
+        {"mc2": 0.014, "mc2_blind": 0.02}, {"mc2": 0.019, "mc2_blind": 0.026}, {"mc2": rose, "mc2_blind": rose}
+    )
+    assert "Of the 0.5 points that MC2 gained, 0.5 need no question." in found["findings"]
+
+
 def test_a_few_questions_prove_nothing(tables):
     base, tuned = ([tables(guesses, writer(right), FACTS[:8])] for right in (0, 8))
     found = summarise(Scores(FACTS[:8], base, tuned))["verdict"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ralfit.config.data import Labels, VariantConfig
-from ralfit.data.identity import short_hash
+from ralfit.data.hashes import short_hash
 from ralfit.data.mcq.items import McqItem, all_orders, truth_of
 from ralfit.data.mcq.variants import build_variant
 from ralfit.data.question import Question

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import cohen_kappa_score
 
 from ralfit.config import Config
-from ralfit.data.identity import group_id
+from ralfit.data.hashes import group_id
 from ralfit.data.question import Question
 from ralfit.data.read.file import File
 from ralfit.data.read.records import json_records

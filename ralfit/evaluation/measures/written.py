@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ralfit.config import Config
-from ralfit.data.identity import short_hash
+from ralfit.data.hashes import short_hash
 from ralfit.data.question import Question
 from ralfit.evaluation.metric import HIGHER, LOWER, NEITHER, Measure, Metric, Section
 
