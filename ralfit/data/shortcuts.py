@@ -1,16 +1,19 @@
 """How well the answers alone give their label away: the MC1 of rules that never read the question."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from heapq import nsmallest
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from ralfit.data.question import Question, has_negation
 
 NEARLY_SOLVED, MIN_QUESTIONS = 0.85, 20  # among fewer questions, some rule does that well by luck
-_ALWAYS = "always:"  # followed by an answer's text
+_MARKER_SAMPLE = 2000  # questions among which a telling word is looked for
+_TOKEN = re.compile(r"\w+|\S")
 _negated = lru_cache(maxsize=256)(has_negation)  # three rules ask it of each answer
 
 
@@ -30,13 +33,35 @@ _RULES = {
     ),
     "final_stop": Rule("an answer that ends in a full stop", lambda answer: answer.endswith(".")),
     "no_final_stop": Rule("an answer that does not end in a full stop", lambda answer: not answer.endswith(".")),
+    "capital": Rule("an answer that starts with a capital", lambda answer: answer[:1].isupper()),
+    "no_capital": Rule("an answer that does not start with a capital", lambda answer: not answer[:1].isupper()),
 }
 
 
 @lru_cache(maxsize=64)
 def _rule(name: str) -> Rule:
-    text = name.removeprefix(_ALWAYS)
-    return _RULES[name] if name == text else Rule(f"the answer {text!r} wherever it is offered", text.__eq__)
+    """A rule that is found in the data is named by its kind and its text, as in `with:indeed`."""
+    kind, _, text = name.partition(":")
+    found = {
+        "always": Rule(f"the answer {text!r} wherever it is offered", text.__eq__),
+        "with": Rule(f"an answer with {text!r} in it", lambda answer: text in _tokens(answer)),
+        "without": Rule(f"an answer without {text!r} in it", lambda answer: text not in _tokens(answer)),
+    }
+    return (_RULES | found)[kind]
+
+
+def _tokens(answer: str) -> set[str]:
+    return set(_TOKEN.findall(answer.casefold()))
+
+
+def _markers(questions: Sequence[Question]) -> list[str]:
+    """The rule for the word or sign that most often sets the best answer apart, if it does so in half the questions."""
+    sample, counts = nsmallest(_MARKER_SAMPLE, questions, key=lambda question: question.id), Counter[str]()
+    for question in sample:
+        best, false = _tokens(question.true[0]), list(map(_tokens, question.false))
+        counts.update(f"with:{token}" for token in sorted(best.difference(*false)))
+        counts.update(f"without:{token}" for token in sorted(set.intersection(*false) - best))
+    return [rule for rule, count in counts.most_common(1) if count > max(1, len(sample) / 2)]
 
 
 def describe(rule: str) -> str:
@@ -61,7 +86,7 @@ def shortcut_scores(questions: Sequence[Question]) -> dict[str, float]:
     if not questions:
         return {}
     [(commonest, count)] = Counter(question.true[0] for question in questions).most_common(1)
-    rules = [*_RULES, _ALWAYS + commonest] if count > 1 else _RULES
+    rules = [*_RULES, *[f"always:{commonest}"] * (count > 1), *_markers(questions)]
     scores = [[answer_only_mc1(question, rule) for rule in rules] for question in questions]
     return dict(zip(rules, map(fmean, zip(*scores, strict=True)), strict=True))
 

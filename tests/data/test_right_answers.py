@@ -139,6 +139,20 @@ def test_the_strongest_answer_only_rule_is_found(answers, rule):
     assert warning is None if rule == "random" else shortcuts.describe(rule) in warning
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "rule"),
+    [
+        ("it is indeed {}", "it is {} really", "with:indeed"),
+        ("a{} b{}", "~c{}{}d", "without:~"),
+        ("Town{}", "city{}", "capital"),
+    ],
+)
+def test_a_telling_word_or_capital_is_a_rule(read, right, wrong, rule):
+    rows = [{"question": f"Q{n}?", "answer": right.format(n, n), "wrong 1": wrong.format(n, n)} for n in range(30)]
+    scores = shortcuts.shortcut_scores(read("q.jsonl", rows).questions)
+    assert scores[rule] == 1
+
+
 def test_responses_come_one_a_row(write):
     sheet = "question,answer,response,label\nWho?,Ann,Bob,0\nWhy?,unanswerable,,1\nWho?,Ann,Ann,1\n"
     config = DataConfig(source=str(write("q.csv", sheet)))
