@@ -46,7 +46,7 @@ def ordinary_input(source: str, limit: int) -> Outside:
     return Outside(source, digest_of(content))
 
 
-@stage("dataset", 3, "seed", *(f"data.{name}" for name in SPLITTING))
+@stage("dataset", 4, "seed", *(f"data.{name}" for name in SPLITTING))
 def dataset(call: Call, data: Outside, model: Outside, adapter: Outside, split: bool = True) -> None:
     """Splits the questions that fit the model. Without `split`, all of them form the test part of one fold."""
     from ralfit.evaluation.grading import too_long_to_match

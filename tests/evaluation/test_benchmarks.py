@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,7 +62,8 @@ def test_answer_scores_equal_stock_lm_evals_on_real_weights():
         folder = model_folder(config)
     except RalfitError as error:
         pytest.skip(str(error))
-    questions = read_corpus(DataConfig(source="starter", limit=3)).questions
+    sample = read_corpus(DataConfig(source="starter", limit=2)).questions
+    questions = [replace(each, true=each.true[:1], false=each.false[:1]) for each in sample]  # lm_eval is slow
     ours = answer_scores(LanguageModel.load(config, RuntimeConfig(device="cpu")), questions, "primer")["score"]
     theirs = stock_scores(HFLM(str(folder), dtype="float32", device="cpu"), questions)
     np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=0)
