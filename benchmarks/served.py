@@ -9,6 +9,7 @@ Servers start only in a network namespace with loopback alone.
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -34,6 +35,7 @@ from ralfit.tasks.dataset import part, questions_in
 
 TIMEOUT = 3600
 LLAMA = "llama-server --temp 0 --threads 1 --parallel 1"
+ONE_THREAD = "PARAMETER num_thread 1\n"
 GRADES = ("right", "declined", "wrong")
 
 
@@ -57,7 +59,9 @@ def main() -> None:
         tokenizer = AutoTokenizer.from_pretrained(checkpoint, padding_side="left")
         write_base(model, tokenizer, folder / "base.gguf")
         if arguments.quantize:
-            grade_quantised(run, questions, arguments.quantize, folder)
+            quantise(questions, arguments.quantize, folder)
+            for side in ("base", "tuned"):
+                grade_quantised(run, questions, side, folder)
         else:
             (folder / "tuned/base").mkdir()
             subprocess.run(["cp", "-RL", f"{checkpoint}/.", folder / "tuned/base"], check=True)
@@ -83,7 +87,7 @@ def compare_with_peft(
         for each in chats
     ]
     with (folder / "tuned/Modelfile").open("a") as modelfile:
-        modelfile.write("PARAMETER num_thread 1\n")
+        modelfile.write(ONE_THREAD)
     for server, commands in (
         (f"{LLAMA} --model base.gguf --lora tuned/adapter.gguf", ""),
         ("ollama serve", "ollama create tuned -f tuned/Modelfile"),
@@ -98,27 +102,31 @@ def compare_with_peft(
         print(*(f"  {ours!r}, not {theirs!r}\n" for ours, theirs in zip(served, tuned, strict=True) if ours != theirs))
 
 
-def grade_quantised(run: Finished, questions: Sequence[Question], kind: str, folder: Path) -> None:
-    subprocess.run(
-        ["llama-quantize", "base.gguf", "small.gguf", kind, "1"], cwd=folder, check=True, capture_output=True
-    )
+def quantise(questions: Sequence[Question], kind: str, folder: Path) -> None:
+    command = ["llama-quantize", "base.gguf", "small.gguf", kind, "1"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
     rows = [{"context": each.context, "question": each.text, "answers": {"text": each.true}} for each in questions]
     (folder / "held-out.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     print(f"{len(questions)} questions, {sum(not each.answerable for each in questions)} of them unanswerable")
     print(f"{kind}: {(folder / 'small.gguf').stat().st_size / 1e6:.0f} MB")
-    stored = {task.name: Store().root / task.path for task in Runs(Store()).tasks(run.record.id) if task.path}
-    settings = [f"PYTHONPATH={os.environ.get('PYTHONPATH', '')}", "RALFIT_ENDPOINT_URL=http://127.0.0.1:8080/v1"]
-    for side, lora in (("tuned", "--lora tuned/adapter.gguf"), ("base", "")):
-        written = pd.read_parquet(stored[f"evaluate-{side}-written-fold0"] / "table.parquet").set_index("question")
-        written = written.loc[[each.id for each in questions]]
-        shares = written["grade"].value_counts(normalize=True).reindex(GRADES, fill_value=0)
-        print(side, "in the run:", *(f"{name} {100 * shares[name]:.1f}" for name in GRADES))
-        command = ["env", *settings, "ralfit", "eval", "--data", "held-out.jsonl", "--endpoint", side, "--json"]
-        command += ["--set", "eval.judge.concurrency=1", "eval.judge.timeout=600"]
-        output, _ = serve(f"{LLAMA} --model small.gguf {lora}", shlex.join(command), [], folder, TIMEOUT)
-        metrics = (result := json.loads(output))["metrics"]
-        assert result["questions"] == len(questions)
-        print(side, f"in {kind}:", *(f"{name} {100 * metrics[name]:.1f}" for name in GRADES), flush=True)
+
+
+def grade_quantised(run: Finished, questions: Sequence[Question], side: str, folder: Path) -> None:
+    """With Ollama, since conda-forge's llama.cpp has no vector instructions for quantised weights."""
+    task = next(each for each in Runs(Store()).tasks(run.record.id) if each.name == f"evaluate-{side}-written-fold0")
+    written = pd.read_parquet(Store().root / str(task.path) / "table.parquet").set_index("question")
+    shares = written.loc[[each.id for each in questions], "grade"].value_counts(normalize=True)
+    print(side, "in the run:", *(f"{name} {100 * shares.get(name, 0):.1f}" for name in GRADES))
+    modelfile = re.sub(r"(?m)^FROM .*", "FROM ../small.gguf", (folder / "tuned/Modelfile").read_text())
+    modelfile = re.sub(r"(?m)^ADAPTER .*", "", modelfile) if side == "base" else modelfile
+    (folder / "tuned/Quantised").write_text(modelfile + ONE_THREAD)
+    command = ["env", f"PYTHONPATH={os.environ.get('PYTHONPATH', '')}", "RALFIT_ENDPOINT_URL=http://127.0.0.1:11434/v1"]
+    command += ["ralfit", "eval", "--data", "held-out.jsonl", "--endpoint", side, "--json"]
+    command += ["--set", "eval.judge.concurrency=1", "eval.judge.timeout=600"]
+    commands = f"ollama create {side} -f tuned/Quantised >&2\n{shlex.join(command)}"
+    result = json.loads(serve("ollama serve", commands, [], folder, TIMEOUT)[0])
+    assert result["questions"] == len(questions)
+    print(side, "quantised:", *(f"{name} {100 * result['metrics'][name]:.1f}" for name in GRADES))
 
 
 if __name__ == "__main__":
