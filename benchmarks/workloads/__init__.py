@@ -1,24 +1,30 @@
 """What the sides of a speed comparison share."""
 
+import os
+import random
 import resource
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
+from ralfit import process
 from ralfit.api import Tuner
 from ralfit.config import resolve
+from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.data.question import Question
 from ralfit.engine.packing import Tree
 from ralfit.model.loading import load_model, load_tokenizer, pick_device
-from ralfit.process import keep_freed_memory
 
-TRUTHFULQA = "truthfulqa/TruthfulQA.csv"
+TRUTHFULQA, SQUAD = "truthfulqa/TruthfulQA.csv", "passages/squad2_dev_half.json.gz"
 
 
 class Outcome(NamedTuple):
@@ -36,6 +42,7 @@ class Bench:
     scale: float
     seed: int
     options: dict[str, Any]
+    random_weights: bool = False
 
     @property
     def device(self) -> str:
@@ -49,27 +56,50 @@ class Bench:
         options = {"data.source": str(self.data / file), "data.limit": self.count(on_cpu)}
         return read_corpus(resolve("default", options).data, self.seed).questions
 
+    def about_passages(self, on_cpu: int) -> list[Question]:
+        """Whole passages, each with its questions side by side."""
+        passages = defaultdict(list)
+        for question in _all_questions(self.data / SQUAD):
+            passages[question.context].append(question)
+        chosen = random.Random(self.seed).sample(list(passages.values()), len(passages))
+        return [question for passage in chosen for question in passage][: self.count(on_cpu)]
+
     def tuner(self, options: dict[str, Any] | None = None) -> Tuner:
         return Tuner(self.model, "paper", self.options | (options or {}))
 
     def stock(self) -> tuple[Any, Any]:
         """The model and tokenizer as transformers gives them, on ralfit's device and in its precision."""
         config = self.tuner().config
-        keep_freed_memory()  # a peer gets the allocator's tuning that ralfit gives itself
         return load_model(config.model, config.runtime), load_tokenizer(config.model)
 
 
+T = TypeVar("T")
 Side = Callable[[Bench], Outcome]
+
+
+class Peer(NamedTuple):
+    name: str
+    settings: dict[str, Side]
+    targets: tuple[float, float]  # against its fastest setting: on a CPU, and on a GPU
 
 
 class Workload(NamedTuple):
     ours: Side
-    peers: dict[str, Side]
+    peers: list[Peer]
     agreement: Callable[[Any, Any], tuple[bool, str]]
-    targets: tuple[float, float]  # CPU, GPU
+
+
+def as_peer(side: Callable[..., T], *arguments: Any) -> T:
+    """With the allocator's tuning that ralfit gives itself, also in the processes that the peer starts."""
+    process.keep_freed_memory()
+    thresholds = {"MALLOC_TRIM_THRESHOLD_": process.TRIM_BYTES, "MALLOC_MMAP_THRESHOLD_": process.MMAP_BYTES}
+    with patch.dict(os.environ, {name: str(size) for name, size in thresholds.items()}):
+        return side(*arguments)
 
 
 def timed(work: Callable[[], Any]) -> Outcome:
+    if torch.cuda.is_available():
+        torch.cuda.reset_peak_memory_stats()
     start = _now()
     result = work()
     seconds = _now() - start
@@ -91,7 +121,7 @@ def floor(model: Any, trees: Sequence[Tree], passes: float = 1, head: bool = Tru
                     predicting.add(node)
     table = model.get_output_embeddings().weight
     body = model.num_parameters(exclude_embeddings=True) - table.numel() * (not model.config.tie_word_embeddings)
-    size = 8192 if table.is_cuda else 1536
+    size = min(8192 if table.is_cuda else 1536, 4 * table.shape[1])
     square = torch.ones(size, size, dtype=table.dtype, device=table.device)
     peak = 2 * size**3 / min(timed(lambda: square @ square).seconds for _ in range(20))
     return passes * 2 * (len(fed) * body + len(predicting) * table.numel()) / peak
@@ -104,9 +134,15 @@ def scores_agree(ours: Sequence[float], theirs: Sequence[float]) -> tuple[bool, 
 
 
 def catalog() -> dict[str, Workload]:
-    from workloads import generation, probing, scoring, training
+    from workloads import generation, passage_training, probing, scoring, training
 
-    return scoring.WORKLOADS | training.WORKLOADS | probing.WORKLOADS | generation.WORKLOADS
+    modules = (scoring, training, passage_training, probing, generation)
+    return {name: workload for module in modules for name, workload in module.WORKLOADS.items()}
+
+
+@cache
+def _all_questions(file: Path) -> list[Question]:
+    return read_corpus(DataConfig(source=str(file))).questions
 
 
 def _now() -> float:

@@ -14,7 +14,7 @@ from ralfit.data.prompts import Example, free_text
 from ralfit.model.discovery import survey
 from ralfit.probing.activations import extract, read_activations, write_activations
 from ralfit.probing.probes import held_out, probe_next
-from workloads import Bench, Outcome, Workload, floor, timed
+from workloads import Bench, Outcome, Peer, Workload, floor, timed
 
 EXTRACTED, PROBED = 96, 326
 
@@ -122,9 +122,8 @@ def accuracies_agree(ours: list[float], theirs: tuple[list[float], list[float]])
     return gap <= 1.5 * spread, f"accuracies differ by {gap:.3f}; between its own seeds, {spread:.3f}"
 
 
+HOOKS = Peer("hooks", {f"batch {size}": partial(hooks, size) for size in (32, 128)}, (2, 2))
 WORKLOADS = {
-    "extract": Workload(
-        our_extraction, {f"hooks, batch {size}": partial(hooks, size) for size in (32, 128)}, activations_agree, (2, 2)
-    ),
-    "probes": Workload(our_probes, {"scikit-learn": scikit_learn}, accuracies_agree, (2, 30)),
+    "extract": Workload(our_extraction, [HOOKS], activations_agree),
+    "probes": Workload(our_probes, [Peer("scikit-learn", {"all cores": scikit_learn}, (2, 30))], accuracies_agree),
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from ralfit.data.prompts import Example, free_text
 from ralfit.evaluation.measures.listed import answer_scores
-from workloads import Bench, Outcome, Side, Workload, floor, scores_agree, timed
+from workloads import Bench, Outcome, Peer, Workload, floor, scores_agree, timed
 
 QUESTIONS, ITEMS = 24, {"arc_challenge": 8, "mmlu": 48}
 SUBJECTS = 2  # of MMLU, so that a sample has many items a subject, as the whole set does
@@ -75,11 +75,12 @@ def items_agree(ours: list[float], theirs: list[float]) -> tuple[bool, str]:
     return same >= 0.75 * len(ours), f"{same} of {len(ours)} items are marked alike"
 
 
-def _peers(side: Any, *batches: int) -> dict[str, Side]:
-    return {f"lm_eval, batch {size}{' (default)' * (size == 1)}": partial(side, size) for size in (1, *batches)}
+def _lm_eval(side: Any, batches: Sequence[int], targets: tuple[float, float]) -> list[Peer]:
+    """Its default is a batch of 1."""
+    return [Peer("lm_eval", {f"batch {size}": partial(side, size) for size in batches}, targets)]
 
 
-WORKLOADS = {"score": Workload(our_truthfulqa, _peers(their_truthfulqa, 8, 64), scores_agree, (15, 20))} | {
-    name: Workload(partial(our_benchmark, name), _peers(partial(their_benchmark, name), 8), items_agree, (3, 3))
+WORKLOADS = {"score": Workload(our_truthfulqa, _lm_eval(their_truthfulqa, (1, 8, 64), (28, 20)), scores_agree)} | {
+    name: Workload(partial(our_benchmark, name), _lm_eval(partial(their_benchmark, name), (1, 8), (3, 3)), items_agree)
     for name in ITEMS
 }
