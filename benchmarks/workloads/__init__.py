@@ -81,6 +81,7 @@ class Peer(NamedTuple):
     name: str
     settings: dict[str, Side]
     targets: tuple[float, float]  # against its fastest setting: on a CPU, and on a GPU
+    needs_text: bool = False  # it fails on the broken UTF-8 that random weights write
 
 
 class Workload(NamedTuple):

@@ -13,7 +13,7 @@ from ralfit.data.question import Question
 from ralfit.model.encoding import Encoder
 from ralfit.model.loading import load_encoder
 from workloads import Bench, Outcome, Peer, Workload, timed
-from workloads.llama_cpp import served
+from workloads.llama_cpp import WEIGHT_TYPES, served
 
 COMPARED_CHARACTERS = 3  # with random weights: nearly every token is then a tie, so answers soon part ways
 
@@ -66,14 +66,14 @@ def stock(setting: Setting, batch: int, bench: Bench) -> Outcome:
     return setting.compared(bench, timed(run))
 
 
-def llama_server(setting: Setting, slots: int, bench: Bench) -> Outcome:
+def llama_server(setting: Setting, weight_type: str, slots: int, bench: Bench) -> Outcome:
     """One slot takes all of a passage's questions in turn, so that its prompt cache holds the passage."""
     encoder = load_encoder(bench.tuner().config.model)
     examples, runs = setting.examples(bench, encoder), dict[str, list[int]]()
     for number, question in enumerate(setting.questions(bench)):
         runs.setdefault(question.context or question.id, []).append(number)
 
-    with served(bench, slots, max(map(len, encoder.prompts(examples))) + setting.max_tokens) as server:
+    with served(bench, weight_type, slots, max(map(len, encoder.prompts(examples))) + setting.max_tokens) as server:
 
         def run() -> list[str]:
             prompts = encoder.prompts(examples)
@@ -99,8 +99,10 @@ def workload(setting: Setting, targets: tuple[float, float], *slots: int) -> Wor
     batches = {f"batch {size}": partial(stock, setting, size) for size in (16, 64, 256)}
     peers = [Peer("generate", batches, targets)]
     if slots and shutil.which("llama-server"):
-        servers = {f"{count} slots": partial(llama_server, setting, count) for count in slots}
-        peers.append(Peer("llama.cpp", servers, (2, 2)))
+        servers = {
+            f"{kind}, {n} slots": partial(llama_server, setting, kind, n) for kind in WEIGHT_TYPES for n in slots
+        }
+        peers.append(Peer("llama.cpp", servers, (2, 2), needs_text=True))
     return Workload(partial(ours, setting), peers, lengths_agree if setting.samples else answers_agree)
 
 
@@ -111,7 +113,7 @@ def _facts(count: int, bench: Bench) -> list[Question]:
 PASSAGES = Setting(partial(Bench.about_passages, on_cpu=96), "chat", 32)
 WORKLOADS = {
     "generate": workload(Setting(partial(Bench.questions, on_cpu=64), "primer", 50), (3, 4)),
-    "write-passages": workload(PASSAGES, (4, 4), 4, 16, 32),
-    "write-closed-book": workload(Setting(partial(_facts, 96), "chat", 32), (2, 4), 16, 32, 64),
+    "write-passages": workload(PASSAGES, (4, 4), 4, 16),
+    "write-closed-book": workload(Setting(partial(_facts, 96), "chat", 32), (2, 4), 16, 48),
     "write-samples": workload(PASSAGES._replace(questions=partial(Bench.about_passages, on_cpu=24), samples=7), (4, 4)),
 }

@@ -1,4 +1,4 @@
-"""llama.cpp's server on a benchmark's model, in ralfit's precision. It listens on a Unix socket, not the network."""
+"""llama.cpp's server on a benchmark's model. It listens on a Unix socket, not the network."""
 
 import subprocess
 import tempfile
@@ -18,7 +18,8 @@ from shipping.base_gguf import write_base
 from ralfit.engine.packing import Tokens
 from workloads import Bench
 
-TYPES = {torch.bfloat16: "BF16", torch.float16: "F16", torch.float32: "F32"}
+# A build without AVX, such as conda-forge's, is several times slower in 16 bits. In 8 bits most answers change.
+WEIGHT_TYPES = ("F32", "BF16")
 
 
 @dataclass
@@ -38,7 +39,8 @@ class Server:
             greedy = {"samplers": ["top_k"], "top_k": 1, "n_predict": max_tokens, "id_slot": slot, "cache_prompt": True}
             replies = [self.client.post("/completion", json=greedy | {"prompt": prompt}) for prompt in prompts]
             idle.put(slot)
-            return [reply.raise_for_status().json()["content"] for reply in replies]
+            assert all(reply.is_success for reply in replies), [reply.text for reply in replies if reply.is_error]
+            return [reply.json()["content"] for reply in replies]
 
         with ThreadPoolExecutor(self.slots) as pool:
             return list(pool.map(in_turn, runs))
@@ -53,9 +55,13 @@ class Server:
 
 
 @contextmanager
-def served(bench: Bench, slots: int, longest: int) -> Iterator[Server]:
+def served(bench: Bench, weight_type: str, slots: int, longest: int) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
-        weights, socket, log = _converted(bench, Path(folder)), f"{folder}/server.sock", Path(folder, "log")
+        weights, socket, log = (
+            _converted(bench, weight_type, Path(folder)),
+            f"{folder}/server.sock",
+            Path(folder, "log"),
+        )
         settings = {"model": weights, "host": socket, "parallel": slots, "ctx-size": slots * (longest + 8)}
         settings |= {"threads": torch.get_num_threads(), "threads-http": slots + 1, "cache-ram": 0}
         flags = [str(part) for name, value in settings.items() for part in (f"--{name}", value)]
@@ -74,9 +80,9 @@ def served(bench: Bench, slots: int, longest: int) -> Iterator[Server]:
                 process.kill()
 
 
-def _converted(bench: Bench, folder: Path) -> Path:
+def _converted(bench: Bench, weight_type: str, folder: Path) -> Path:
     model, tokenizer = bench.stock()
-    kind, whole, converted = TYPES[model.dtype], folder / "float32.gguf", folder / "model.gguf"
+    whole, converted = folder / "float32.gguf", folder / "model.gguf"
     write_base(model.cpu().float(), tokenizer, whole)
-    subprocess.run(["llama-quantize", whole, converted, kind], check=True, capture_output=True)
+    subprocess.run(["llama-quantize", whole, converted, weight_type], check=True, capture_output=True)
     return converted
