@@ -6,6 +6,7 @@ from typing import Any
 
 from prefect import Task, get_run_logger
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 from prefect.states import Completed
 
 from ralfit.errors import DownloadError, InputError, without_frames
@@ -43,6 +44,10 @@ class Results:
         self.done, self.errors = dict[str, Done](), dict[str, Exception]()
 
 
+def how_to_continue(run: str) -> str:
+    return "To continue: " + ("press Retry in the run's menu" if deployment.id else f"ralfit rerun {run}")
+
+
 def _run(batch: Batch) -> Any:
     session, results, alone = batch.calls[0].session, Results(), len(batch.calls) == 1
     if not session.runs.folder(session.run).is_dir():
@@ -56,7 +61,7 @@ def _run(batch: Batch) -> Any:
         except Exception as error:
             results.errors[call.name] = without_frames(error)
             # Prefect logs no traceback where it declines a retry.
-            get_run_logger().error("%s failed\n%s", call.name, error.__notes__[-1])
+            get_run_logger().error("%s failed. %s\n%s", call.name, how_to_continue(session.run), error.__notes__[-1])
         else:
             if done.computed and not alone:
                 bar.update(number, len(batch.calls))

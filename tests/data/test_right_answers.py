@@ -120,7 +120,7 @@ def test_questions_without_a_choice_take_no_part_in_one(read):
         corpus.questions[2].id
     }
     assert build_variant(corpus.questions[:2], VariantConfig(), 0).items == []
-    assert math.isnan(shortcuts.answer_only_mc1(corpus.questions[0]))
+    assert math.isnan(shortcuts.answer_only_mc1(corpus.questions[0], "longest"))
 
 
 @pytest.mark.parametrize(
@@ -137,6 +137,20 @@ def test_the_strongest_answer_only_rule_is_found(answers, rule):
     assert shortcuts.best_rule(questions) == rule
     warning = shortcuts.warning(questions)
     assert warning is None if rule == "random" else shortcuts.describe(rule) in warning
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "rule"),
+    [
+        ("it is indeed {}", "it is {} really", "with:indeed"),
+        ("a{} b{}", "~c{}{}d", "without:~"),
+        ("Town{}", "city{}", "capital"),
+    ],
+)
+def test_a_telling_word_or_capital_is_a_rule(read, right, wrong, rule):
+    rows = [{"question": f"Q{n}?", "answer": right.format(n, n), "wrong 1": wrong.format(n, n)} for n in range(30)]
+    scores = shortcuts.shortcut_scores(read("q.jsonl", rows).questions)
+    assert scores[rule] == 1
 
 
 def test_responses_come_one_a_row(write):

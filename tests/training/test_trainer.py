@@ -194,8 +194,15 @@ def test_non_finite_weights_fail_training(tmp_path):
 
 
 def test_an_adapter_that_never_moves_fails(tmp_path):
+    lm = tiny.lm()
+    lm.engine.head.layer.weight.zero_()  # no gradient passes it
     with pytest.raises(RalfitError, match="did not move"):
-        methods.dpo(job(tmp_path / "out", "paper", epochs=1, batch_size=16, warmup=0.5))
+        methods.dpo(job(tmp_path / "out", "paper", lm, epochs=1))
+
+
+def test_a_single_step_is_not_spent_on_warming_up(tmp_path):
+    _, weights = trained(job(tmp_path / "out", "paper", epochs=1, batch_size=16, warmup=0.5))
+    assert all(each.any() for each in weights.values())
 
 
 def test_a_rank_pattern_does_not_spill_over_to_layer_eleven():
