@@ -62,9 +62,9 @@ def choose_balance(margins: np.ndarray, grades: Sequence[str], base: Sequence[st
     right, wrong = is_right.sum(1), (answered & (tuned == "wrong")).sum(1)
     if price is None:
         # A tie with the base model here would be a loss on every second test set. So up to a lead that leaves room
-        # for the noise of both sets, a right answer is worth a whole wrong one.
+        # for the noise of both sets, the price is turned round.
         ahead = was_right.sum() + LEAD * np.sqrt((is_right != was_right).sum(1))
-        worth = right + (DEFAULT_PRICE - 1) * np.minimum(right, ahead) - DEFAULT_PRICE * wrong
+        worth = right + (DEFAULT_PRICE**2 - 1) * np.minimum(right, ahead) - DEFAULT_PRICE * wrong
         worth[right < min(was_right.sum(), right.max())] = -np.inf
     else:
         worth = right - price * wrong

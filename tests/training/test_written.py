@@ -100,12 +100,14 @@ def balance(margins, grades, base, price=None):
 
 
 def test_the_default_balance_keeps_the_right_answers_and_a_price_overrides_it():
-    margins, grades, base = np.arange(8) / 2, "rwwrrwwr", "rrwwwwww"
+    margins, base = np.arange(48) / 8, "r" * 16 + "w" * 32
+    grades = "r" * 12 + "wwr" * 12
     chosen = balance(margins, grades, base)
-    assert (chosen.base_right, chosen.right, chosen.wrong) == (2, 3, 2)
-    assert [balance(margins, grades, base, price).right for price in (0, 5)] == [4, 1]
-    assert balance(margins, "rrwrrwww", base).right == 4 and balance(margins, "rrwwrwww", base).right == 2
-    assert balance(margins, grades, "rrrrrrrr").right == 4
+    # With 23 right answers, 13 questions differ from the base model's, and the lead ends at 16 + 2 * sqrt(13).
+    assert (chosen.base_right, chosen.right, chosen.wrong) == (16, 23, 22)
+    assert [balance(margins, grades, base, price).right for price in (0, 5)] == [24, 12]
+    assert balance(margins, "r" * 16 + "wwwwr" * 6 + "ww", base).right == 16  # a lead is not worth any price
+    assert balance(margins, grades, "r" * 48).right == 24
 
 
 def test_a_base_model_with_no_right_answer_does_not_make_an_adapter_that_always_declines():
