@@ -6,6 +6,8 @@ import re
 from importlib.metadata import version
 from pathlib import Path
 
+import pytest
+
 from ralfit import process
 from ralfit.config import Config, resolve
 from ralfit.evaluation import catalog
@@ -55,6 +57,18 @@ def test_the_recipe_examples_are_valid(tmp_path):
 def test_the_options_command_lists_them_and_the_version_is_the_packages(cli):
     assert "data.decline" in cli("options", "decline").out and "train.beta" not in cli("options", "decline").out
     assert cli("--version").out == f"ralfit {version('ralfit')}\n"
+
+
+def test_the_shell_completes_flags(cli, monkeypatch, capsys):
+    for name, value in {
+        "_RALFIT_COMPLETE": "bash_complete",
+        "COMP_WORDS": "ralfit run --dry",
+        "COMP_CWORD": "2",
+    }.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit):
+        cli()
+    assert capsys.readouterr().out == "plain,--dry-run\n"
 
 
 def test_the_architecture_pages_new_metric_and_new_stage_work(cli, tiny_model, tiny_data, home, monkeypatch):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -29,7 +30,7 @@ def run(cli, tiny_model, tiny_data):
     return start
 
 
-def test_every_format_gives_the_trained_logits_without_ralfit(cli, run, tiny_model, tmp_path):
+def test_every_format_gives_the_trained_logits_without_ralfit(cli, run, tiny_model, tmp_path, monkeypatch):
     result = run("data.folds=1", "allocate.sharpness=6", "train.learning_rate=0.01")
     assert len(set(result["ranks"][0].values())) > 1
     for name in formats.FORMATS:
@@ -48,6 +49,13 @@ def test_every_format_gives_the_trained_logits_without_ralfit(cli, run, tiny_mod
     assert answers[0]["question"] == "Why [bold]salt[/]?"
     assert answers[0]["base"] != answers[0]["tuned"]
     assert "[bold]salt[/]" in cli("ask", "last", "[bold]salt[/]").out
+
+    generate = Mock(return_value=["an answer"])
+    monkeypatch.setattr("ralfit.model.language_model.LanguageModel.generate", generate)
+    (tmp_path / "passage.txt").write_text("Salt is white.")
+    for context in ("Salt is white.", tmp_path / "passage.txt"):
+        assert cli("ask", "last", "Why?", "--context", context, "--system", "Be brief.").code == 0
+        assert re.search("system\nBe brief.*Salt is white.*Why", generate.call_args.args[0][0].prompt, re.DOTALL)
 
 
 def test_a_cross_validated_run_is_refitted_once_on_all_questions(cli, run, tmp_path, tiny_model, tiny_data):
