@@ -7,7 +7,7 @@ from ralfit.data.question import Question
 from ralfit.methods.job import Job
 from ralfit.model.discovery import survey
 from ralfit.progress import as_detail, notice
-from ralfit.training.balance import decline_margins, measure_balance, prompt_trees, reserve_rank, write_shift
+from ralfit.training.balance import measure_balance, reserve_rank, write_shift
 from ralfit.training.batches import Batch, make_batches
 from ralfit.training.history import Balance, History
 from ralfit.training.loss_terms import LossTerm, Reply
@@ -38,10 +38,6 @@ def tune(job: Job, imitate: bool) -> None:
         ordinary = [question for batch in batches for question in batch.anchors]
         tokens, weight = PASSAGE_ANCHOR if all(each.context for each in job.train) else CLOSED_BOOK_ANCHOR
         anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor)
-        shown = batches[:DETECTOR_BATCHES]
-        others = [anchors[question].trees[0] for batch in shown for question in batch.anchors]
-        others += prompt_trees(lm, job.ordinary, config)
-        before = decline_margins(lm, others, config)
     listed, selector = _listed_terms(job, imitate), job.selector()
     last = survey(lm.engine.model).sites[-1].output
     with job.new_lora(job.ranks | {last: job.ranks.get(last, 0) + 1}) as adapter:
@@ -61,10 +57,12 @@ def tune(job: Job, imitate: bool) -> None:
 
         with as_detail():
             history.balance = balance = _balance(job)
+            shown = batches[:DETECTOR_BATCHES]
             own = [reply.trees[0] for reply in replies[: len(_questions(shown))]]
-            # On ordinary questions the model is to decline as readily as it did before, whatever the balance.
-            undone = dict(zip(others, before - decline_margins(lm, others, config), strict=True))
-            write_shift(lm.engine, last, decline_token(lm, config), balance.shift, own, undone)
+            others = [anchors[question].trees[0] for batch in shown for question in batch.anchors]
+            # Ordinary questions share in a shift towards answering, and are spared one towards declining.
+            moved, unmoved = (own + others, []) if balance.shift < 0 else (own, others)
+            write_shift(lm.engine, last, decline_token(lm, config), balance.shift, moved, unmoved)
         job.save_history(history)
         job.save_lora(adapter)
 

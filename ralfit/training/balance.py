@@ -5,7 +5,7 @@ token's margin, gives the grades at every threshold. The rank lies in the model'
 token's logits and nothing that later tokens read.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,24 +32,13 @@ def measure_balance(
     lm: LanguageModel, validation: Sequence[Question], base: Sequence[OwnAnswer], config: Config
 ) -> Balance:
     """`base` holds the base model's answers to the same questions."""
-    margins = decline_margins(lm, prompt_trees(lm, validation, config), config)
+    token, style = decline_token(lm, config), lm.encoder.written_style
+    prompts = lm.encoder.prompts([lm.encoder.render(question, style, ()) for question in validation])
+    trees = [Tree(prompt, ((token,),)) for prompt in prompts]
+    margins = np.concatenate(lm.engine.per_tree(trees, lambda window: _margins(lm.engine, window, token)))
     tried = {each.question: each.grade for each in attempts(lm, [q for q in validation if q.answerable], config)}
     grades = [tried.get(question.id, "wrong") for question in validation]
     return choose_balance(margins, grades, [each.grade for each in base], config.train.wrong_price)
-
-
-def prompt_trees(lm: LanguageModel, questions: Sequence[Question], config: Config) -> list[Tree]:
-    """Each question as it is served, followed by the decline's first token."""
-    examples = [lm.encoder.render(question, lm.encoder.written_style, ()) for question in questions]
-    answers = ((decline_token(lm, config),),)
-    return [Tree(prompt, answers) for prompt in lm.encoder.prompts(examples)]
-
-
-def decline_margins(lm: LanguageModel, trees: Sequence[Tree], config: Config) -> np.ndarray:
-    """After each tree's prompt: by how many nats the decline's first token leads its likeliest rival."""
-    token = decline_token(lm, config)
-    firsts = [Tree(tree.prefix, ((token,),)) for tree in trees]
-    return np.array(lm.engine.per_tree(firsts, lambda window: _margins(lm.engine, window, token))).ravel()
 
 
 def choose_balance(margins: np.ndarray, grades: Sequence[str], base: Sequence[str], price: float | None) -> Balance:
@@ -85,34 +74,27 @@ def reserve_rank(model: Any, module: str) -> None:
 
 
 def write_shift(
-    engine: Engine, module: str, token: int, shift: float, moved: Sequence[Tree], others: Mapping[Tree, float]
+    engine: Engine, module: str, token: int, shift: float, moved: Sequence[Tree], unmoved: Sequence[Tree]
 ) -> None:
-    """Make the reserved rank add `shift` to the token's margin after prompts like those of `moved`.
-
-    After prompts like the `others` it adds their own amounts, and later in an answer nothing.
-    """
+    """Make the reserved rank add `shift` to the token's margin after prompts like those of `moved`, and only there."""
     layer = engine.model.get_submodule(module)
-    detector = _detector(engine, module, shift, moved, others)
+    detector = _detector(engine, module, moved, unmoved)
     direction = engine.within_memory(_direction, engine, module, token, moved)
     layer.lora_A["default"].weight.data[-1] = detector
-    layer.lora_B["default"].weight.data[:, -1] = direction / layer.scaling["default"]
+    layer.lora_B["default"].weight.data[:, -1] = shift * direction / layer.scaling["default"]
 
 
-def _detector(engine: Engine, module: str, shift: float, moved: Sequence[Tree], others: Mapping[Tree, float]) -> Tensor:
-    """A ridge regression from the module's input to the shift that is wanted there."""
+def _detector(engine: Engine, module: str, moved: Sequence[Tree], unmoved: Sequence[Tree]) -> Tensor:
+    """A ridge regression on the module's input: 1 before the first token of a moved answer, and 0 before any other."""
     from sklearn.linear_model import Ridge
 
-    trees = [Tree(tree.prefix, (tree.branches[0][:FITTED_TOKENS],)) for tree in (*moved, *others)]
+    trees = [Tree(tree.prefix, (tree.branches[0][:FITTED_TOKENS],)) for tree in (*moved, *unmoved)]
     windows = engine.windows(trees, lambda window: engine.before_tokens(window, Tap(module, "input")))
     inputs = torch.cat([values for _, values in windows]).double().numpy()
-    firsts = np.cumsum([0, *(len(tree.branches[0]) for tree in trees[:-1])])
-    own, targets = firsts[: len(moved)], np.zeros((len(inputs), 2))
-    targets[own, 0], targets[firsts[len(moved) :], 1] = 1, np.clip(list(others.values()), -MAX_SHIFT, MAX_SHIFT)
+    firsts = [n < len(moved) and at == 0 for n, tree in enumerate(trees) for at in range(len(tree.branches[0]))]
     ridge = Ridge(RIDGE * len(inputs) * np.square(inputs).mean(), fit_intercept=False)
-    for_moved, for_others = ridge.fit(inputs, targets).coef_
-    # The regression shrinks its targets, and the moved prompts must get their whole shift.
-    usual = inputs[own].mean(0)
-    return torch.from_numpy(for_others + for_moved * (shift - usual @ for_others) / (usual @ for_moved)).float()
+    weights = ridge.fit(inputs, np.array(firsts, dtype=float)).coef_
+    return torch.from_numpy(weights / (inputs[firsts] @ weights).mean()).float()
 
 
 def _direction(engine: Engine, module: str, token: int, trees: Sequence[Tree]) -> Tensor:

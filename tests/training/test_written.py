@@ -21,7 +21,7 @@ from ralfit.model.discovery import survey
 from ralfit.model.preparation import Split
 from ralfit.progress import Watcher, watching
 from ralfit.training import losses
-from ralfit.training.balance import MAX_SHIFT, choose_balance, decline_margins, write_shift
+from ralfit.training.balance import MAX_SHIFT, choose_balance, write_shift
 from ralfit.training.batches import QUESTION_FIRST, make_batches
 from ralfit.training.replies import preference_terms
 from ralfit.training.sampling import attempts, decline_token, sample
@@ -78,20 +78,10 @@ def test_the_reserved_rank_moves_the_first_token_and_spares_the_rest(kind, shift
 
     before = margins()
     with lora.new_lora(lm.engine.model, {last: 1}, 2.0, 0.0, 0):
-        write_shift(lm.engine, last, token, shift, trees, {})
+        write_shift(lm.engine, last, token, shift, trees, [])
         change = margins() - before
     assert change[:, 0].mean() == pytest.approx(shift, abs=0.1)
     assert change[:, 1].abs().max() < 0.1
-
-
-def test_the_reserved_rank_gives_ordinary_questions_a_shift_of_their_own():
-    lm, config = tiny.lm(), settings()
-    own, ordinary = ([Tree((10 + n, 11, 12, end), ((20 + n, 21),)) for n in range(4)] for end in (5, 6))
-    last, before = survey(lm.engine.model).sites[-1].output, decline_margins(lm, own + ordinary, config)
-    with lora.new_lora(lm.engine.model, {last: 1}, 2.0, 0.0, 0):
-        write_shift(lm.engine, last, decline_token(lm, config), -0.5, own, dict.fromkeys(ordinary, 0.3))
-        change = decline_margins(lm, own + ordinary, config) - before
-    assert (change[:4].mean(), change[4:].mean()) == pytest.approx((-0.5, 0.3), abs=0.12)
 
 
 def balance(margins, grades, base, price=None):
