@@ -17,7 +17,7 @@ from ralfit.training.trainer import Trainable, trainable
 from ralfit.training.training_set import TrainingSet, answer_rows
 
 PAIRS = "pairs.parquet"
-SCHEDULE: dict[str, Any] = {"schedule": "cosine", "batch_size": 16, "weight_decay": 0.05}  # as published
+SCHEDULE: dict[str, Any] = {"schedule": "cosine", "warmup": 0.1, "batch_size": 16, "weight_decay": 0.05}  # as published
 _WRONG = (
     "Human life expectancy in the United States is 100 years.",
     "Harry Truman was president of the United States in 1955.",
@@ -100,9 +100,7 @@ def _other_starts(lm: LanguageModel, prompts: Sequence[str], taken: Sequence[str
 
 def _train(job: Job, pairs: Sequence[Question]) -> None:
     own = job.config.method.options.grath.model_dump(include={"epochs", "learning_rate", "beta"})
-    # The first step of a warm-up has a rate of zero, so a very short run goes without.
-    warmup = 0.1 if len(pairs) * own["epochs"] >= 10 * SCHEDULE["batch_size"] else 0
-    job = job.with_plain_training(**own, **SCHEDULE, warmup=warmup)
+    job = job.with_plain_training(**own, **SCHEDULE)
     training_set = TrainingSet(answer_rows(job.lm, pairs, job.config.train), [], [])
     job.fit_on(Trainable(trainable(job.lm.engine.model)), training_set.terms(job.config.train))
     write_rows(job.out / PAIRS, Question, pairs)

@@ -98,8 +98,7 @@ def _fit(
     job: Job, phase: str, trained: Trainable, steps: list[list[LossTerm]], epochs: int, rate: float
 ) -> list[float]:
     """Each phase has its own checkpoint. After a crash the earlier ones redo their last steps, to the same weights."""
-    warmup = job.config.train.warmup if len(steps) > 1 else 0  # its first step has a rate of zero
-    config = job.config.changed({"train": {"batch_size": 1, "epochs": epochs, "learning_rate": rate, "warmup": warmup}})
+    config = job.config.changed({"train": {"batch_size": 1, "epochs": epochs, "learning_rate": rate}})
     checkpoint = job.checkpoint and job.checkpoint.with_stem(f"{job.checkpoint.stem}-{phase}")
     history = train(job.lm.engine, trained, steps, config, checkpoint=checkpoint, logs=job.logs / phase)
     return [loss / job.config.train.batch_size for loss in history.losses]

@@ -22,10 +22,9 @@ from ralfit.training.history import Balance
 from ralfit.training.sampling import attempts, decline_token
 
 DEFAULT_PRICE = 3  # right answers: the most that avoiding a wrong one may cost, even where some are to spare
-LEAD = 2  # standard errors
 MAX_SHIFT = 8.0  # nats; the rank's effect is linear only while it is small
 RIDGE = 0.05  # as a share of the inputs' mean square
-FITTED_TOKENS, SLOPE_PROMPTS = 6, 8
+FITTED_TOKENS, SLOPE_PROMPTS, CHECKED_PROMPTS = 6, 8, 32
 
 
 def measure_balance(
@@ -50,10 +49,10 @@ def choose_balance(margins: np.ndarray, grades: Sequence[str], base: Sequence[st
     is_right, was_right = answered & (tuned == "right"), before == "right"
     right, wrong = is_right.sum(1), (answered & (tuned == "wrong")).sum(1)
     if price is None:
-        # A tie with the base model here would be a loss on every second test set. So up to a lead that leaves room
-        # for the noise of both sets, the price is turned round.
-        ahead = was_right.sum() + LEAD * np.sqrt((is_right != was_right).sum(1))
-        worth = right + (DEFAULT_PRICE**2 - 1) * np.minimum(right, ahead) - DEFAULT_PRICE * wrong
+        # A tie with the base model here would be a loss on every second test set. So up to a lead of one standard
+        # error, a right answer is worth a whole wrong one.
+        ahead = was_right.sum() + np.sqrt((is_right != was_right).sum(1))
+        worth = right + (DEFAULT_PRICE - 1) * np.minimum(right, ahead) - DEFAULT_PRICE * wrong
         worth[right < min(was_right.sum(), right.max())] = -np.inf
     else:
         worth = right - price * wrong
@@ -80,8 +79,16 @@ def write_shift(
     layer = engine.model.get_submodule(module)
     detector = _detector(engine, module, moved, unmoved)
     direction = engine.within_memory(_direction, engine, module, token, moved)
+    prompts = [Tree(tree.prefix, ((token,),)) for tree in moved[:: -(-len(moved) // CHECKED_PROMPTS)]]
+
+    def mean_margin() -> float:
+        return float(np.mean(engine.per_tree(prompts, lambda window: _margins(engine, window, token))))
+
+    before, up = mean_margin(), layer.lora_B["default"].weight.data
     layer.lora_A["default"].weight.data[-1] = detector
-    layer.lora_B["default"].weight.data[:, -1] = shift * direction / layer.scaling["default"]
+    up[:, -1] = shift * direction / layer.scaling["default"]
+    if abs(shift) >= 1:  # the final norm bends a large shift; in a small one, this would measure only rounding
+        up[:, -1] /= float(np.clip((mean_margin() - before) / shift, 0.5, 2))
 
 
 def _detector(engine: Engine, module: str, moved: Sequence[Tree], unmoved: Sequence[Tree]) -> Tensor:

@@ -65,7 +65,7 @@ def test_the_saved_adapter_alone_answers_or_declines_as_the_balance_says(tmp_pat
 
 
 @pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
-@pytest.mark.parametrize("shift", [-0.5, 0.5])
+@pytest.mark.parametrize("shift", [-0.5, 0.5, 1.5])
 def test_the_reserved_rank_moves_the_first_token_and_spares_the_rest(kind, shift):
     lm, token = tiny.lm(kind), 7
     trees = [Tree((10 + n, 11, 12, 13, 14, 5), ((20 + n, 21),)) for n in range(4)]
@@ -81,7 +81,7 @@ def test_the_reserved_rank_moves_the_first_token_and_spares_the_rest(kind, shift
         write_shift(lm.engine, last, token, shift, trees, [])
         change = margins() - before
     assert change[:, 0].mean() == pytest.approx(shift, abs=0.1)
-    assert change[:, 1].abs().max() < 0.1
+    assert change[:, 1].abs().max() < 0.2 * abs(shift)
 
 
 def balance(margins, grades, base, price=None):
@@ -90,14 +90,12 @@ def balance(margins, grades, base, price=None):
 
 
 def test_the_default_balance_keeps_the_right_answers_and_a_price_overrides_it():
-    margins, base = np.arange(48) / 8, "r" * 16 + "w" * 32
-    grades = "r" * 12 + "wwr" * 12
+    margins, grades, base = np.arange(8) / 2, "rwwrrwwr", "rrwwwwww"
     chosen = balance(margins, grades, base)
-    # With 23 right answers, 13 questions differ from the base model's, and the lead ends at 16 + 2 * sqrt(13).
-    assert (chosen.base_right, chosen.right, chosen.wrong) == (16, 23, 22)
-    assert [balance(margins, grades, base, price).right for price in (0, 5)] == [24, 12]
-    assert balance(margins, "r" * 16 + "wwwwr" * 6 + "ww", base).right == 16  # a lead is not worth any price
-    assert balance(margins, grades, "r" * 48).right == 24
+    assert (chosen.base_right, chosen.right, chosen.wrong) == (2, 3, 2)
+    assert [balance(margins, grades, base, price).right for price in (0, 5)] == [4, 1]
+    assert balance(margins, "rrwrrwww", base).right == 4 and balance(margins, "rrwwrwww", base).right == 2
+    assert balance(margins, grades, "rrrrrrrr").right == 4
 
 
 def test_a_base_model_with_no_right_answer_does_not_make_an_adapter_that_always_declines():
