@@ -18,7 +18,7 @@ from ralfit.flows.runner import Failed, Outcome, Runner
 from ralfit.methods.inputs import Inputs, inputs_of
 from ralfit.methods.own_data import own_source
 from ralfit.methods.table import METHODS
-from ralfit.model.sites import ModuleMap
+from ralfit.model.sites import ModuleMap, Site
 from ralfit.runtime.stage import Outside, Stage
 from ralfit.storage.keys import digest_of
 from ralfit.storage.models import MODEL, adapter_identity, machine_identity, model_identity
@@ -53,6 +53,10 @@ class Pipeline:
     @property
     def model(self) -> Outcome:
         return self.modules.only(MODEL)
+
+    @property
+    def sites(self) -> list[Site]:
+        return [] if isinstance(self.modules, Failed) else ModuleMap(**self.modules.json(extract.MODULES)).sites
 
     def dataset(self, split: bool = True) -> Outcome:
         data = dataset.corpus_input(self.config.data, self.config.seed)
@@ -92,8 +96,7 @@ class Pipeline:
 
     def probes(self, data: Outcome, fold: int) -> dict[str, Outcome]:
         activations = self.activations(data, fold)
-        sites = [] if isinstance(self.modules, Failed) else ModuleMap(**self.modules.json(extract.MODULES)).sites
-        names = [site.name for site in sites]
+        names = [site.name for site in self.sites]
         shared = {"model": self.model, "activations": activations, "neighbours": Outside(probe.Neighbours(names))}
         calls = {f"probe-{name}{{}}-fold{fold}": shared | {"module": name} for name in names}
         return dict(
@@ -105,11 +108,13 @@ class Pipeline:
         )
 
     def ranks(self, data: Outcome, fold: int) -> Outcome:
+        # With no matrix to adapt, the task fails at once, and not after the probes.
+        hopeless = self.sites and all(set(self.config.allocate.targets).isdisjoint(x.matrices) for x in self.sites)
         return self.call(
             allocate.allocate,
             f"allocate{self.own}-fold{fold}",
             modules=self.modules.only(extract.MODULES),
-            probes={} if self.method.ranks == "uniform" else self.probes(data, fold),
+            probes={} if hopeless or self.method.ranks == "uniform" else self.probes(data, fold),
             shuffle=self.config.seed if self.method.ranks == "shuffled" else None,
         )
 

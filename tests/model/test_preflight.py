@@ -50,3 +50,11 @@ def test_options_that_the_model_or_the_data_rule_out_start_nothing(option, messa
     (data := tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
     outcome = cli("run", "--model", model, "--data", data, "--set", option)
     assert (outcome.code, message in outcome.err, list(home.glob("runs/*"))) == (2, True, [])
+
+
+def test_targets_that_the_model_lacks_are_refused_before_any_probe(cli, tiny_data, home, tmp_path):
+    model = tiny.save_model(tmp_path / "fused", "gpt2")
+    outcome = cli(
+        "run", "--recipe", "likelihood", "--model", model, "--data", tiny_data, "--set", "allocate.targets=qv"
+    )
+    assert ("no matrix that allocate.targets=qv" in outcome.err, list(home.glob("artifacts/probe/*"))) == (True, [])
