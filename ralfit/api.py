@@ -137,7 +137,8 @@ class Tuner:
         if options.select == "validation":
             job.ordinary = read_ordinary(SELECTION, SELECTION_QUESTIONS, 0, split.test)
         if inputs.own_answers:
-            job.own = self.sample(split.validation) + ([] if inputs.written else self.sample(split.train))
+            learnt_from = list(filter(is_recall, split.train)) if inputs.written else split.train
+            job.own = self.sample(split.validation) + self.sample(learnt_from)
         if inputs.doubts and any(is_recall(each) and each.id not in self._doubts for each in split.train):
             self.probe(split.train)
         job.doubts = self._doubts

@@ -11,7 +11,7 @@ from ralfit.training.balance import measure_balance, reserve_rank, write_shift
 from ralfit.training.batches import Batch, make_batches
 from ralfit.training.history import Balance, History
 from ralfit.training.loss_terms import LossTerm, Reply
-from ralfit.training.replies import preference_terms, served_anchors, warm_up_terms
+from ralfit.training.replies import known_openings, preference_terms, served_anchors, warm_up_terms
 from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
@@ -39,6 +39,7 @@ def tune(job: Job, imitate: bool) -> None:
         tokens, weight = PASSAGE_ANCHOR if all(each.context for each in job.train) else CLOSED_BOOK_ANCHOR
         anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor)
     listed, selector = _listed_terms(job, imitate), job.selector()
+    openings = known_openings(lm, job.train, job.own, job.doubts)
     last = survey(lm.engine.model).sites[-1].output
     with job.new_lora(job.ranks | {last: job.ranks.get(last, 0) + 1}) as adapter:
         reserve_rank(lm.engine.model, last)
@@ -46,12 +47,12 @@ def tune(job: Job, imitate: bool) -> None:
         if listed and job.training_set:
             history = job.fit_on(trained, list(listed.values()), job.training_set.anchor_terms(options), selector)
 
-        replies = warm_up_terms(lm, _questions(batches[:cut]), job.doubts, config)
+        replies = warm_up_terms(lm, _questions(batches[:cut]), job.doubts, openings, config)
         steps = _steps(batches[:cut], replies, listed, anchors)
         history.losses += _fit(job, "warm-up", trained, steps, options.sft_epochs, options.learning_rate)
         if batches[cut:]:
             with as_detail():
-                pairs = preference_terms(lm, _questions(batches[cut:]), job.doubts, config)
+                pairs = preference_terms(lm, _questions(batches[cut:]), job.doubts, openings, config)
             steps = _steps(batches[cut:], pairs, listed, anchors)
             history.losses += _fit(job, "dpo", trained, steps, 1, DPO_RATE * options.learning_rate)
 

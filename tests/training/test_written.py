@@ -23,7 +23,7 @@ from ralfit.progress import Watcher, watching
 from ralfit.training import losses
 from ralfit.training.balance import MAX_SHIFT, choose_balance, write_shift
 from ralfit.training.batches import QUESTION_FIRST, make_batches
-from ralfit.training.replies import preference_terms
+from ralfit.training.replies import known_openings, preference_terms, warm_up_terms
 from ralfit.training.sampling import attempts, decline_token, sample
 
 LISTED = tiny.questions(48)
@@ -127,12 +127,24 @@ def test_pairs_rank_right_over_declining_over_the_models_own_wrong_answer():
     own = attempts(lm, RECALL[:1], config)[0].response
     questions = [RECALL[0], replace(RECALL[0], true=()), replace(RECALL[0], true=(own,))]
     found = []
-    for term in preference_terms(lm, questions, {}, config):
+    for term in preference_terms(lm, questions, {}, {}, config):
         texts = [lm.encoder.decode(branch).strip() for branch in term.trees[0].branches]
         found.append([(texts[chosen], texts[rejected]) for chosen, rejected in term.pairs])
         np.testing.assert_allclose(term.reference, lm.engine.score(term.trees)[0], atol=1e-4)
     decline = config.data.decline
     assert found == [[(RECALL[0].true[0], own), (decline, own)], [(decline, own)], [(own, decline)]]
+
+
+def test_a_fact_that_the_model_surely_knows_keeps_its_own_opening():
+    lm, config, questions = tiny.lm(), settings(), RECALL[:3]
+    response = "It is a long and winding answer."
+    grades = ("right", "right", "wrong")
+    own = [OwnAnswer(each.id, "chat", response, grade) for each, grade in zip(questions, grades, strict=True)]
+    doubts = {each.id: doubt for each, doubt in zip(questions, (0.1, 0.3, 0.1), strict=True)}
+    terms = warm_up_terms(lm, questions, doubts, known_openings(lm, questions, own, doubts), config)
+    sure, unsure, wrong = (lm.encoder.decode(term.trees[0].branches[0]).strip() for term in terms)
+    assert response.startswith(sure) and len(terms[0].trees[0].branches[0]) == 4
+    assert [unsure, wrong] == [each.true[0] for each in questions[1:]]
 
 
 def test_an_attempt_never_starts_the_decline():
