@@ -15,6 +15,7 @@ from ralfit.runtime.stage import Stage
 from ralfit.storage.artifacts import Ref
 from ralfit.tasks import evaluate, extract, probe, sample, train
 from ralfit.tasks.dataset import questions_in
+from ralfit.training.batches import ANCHORS_BESIDE
 
 if TYPE_CHECKING:
     from ralfit.model.encoding import Encoder
@@ -92,6 +93,7 @@ class Estimator:
                 seconds += options.epochs * (selecting + self._answers(64, 0.2))
         if given["written"]:
             replies = self._reading(asked) + len(asked) * ANCHOR_TOKENS * self.pace.read
+            anchoring *= 1 if all(each.context for each in asked) else ANCHORS_BESIDE[False]
             seconds += options.sft_epochs * passes * (replies + anchoring) + self._writing(validation, TUNED_LENGTH)
         return seconds
 
