@@ -1,5 +1,6 @@
 """What a run's tasks would take: their tokens are counted, and priced at the pace that this machine shows now."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from ralfit.runtime.stage import Stage
 from ralfit.storage.artifacts import Ref
 from ralfit.tasks import evaluate, extract, probe, sample, train
 from ralfit.tasks.dataset import questions_in
-from ralfit.training.batches import ANCHORS_BESIDE
+from ralfit.training.batches import anchor_count
 
 if TYPE_CHECKING:
     from ralfit.model.encoding import Encoder
@@ -93,7 +94,8 @@ class Estimator:
                 seconds += options.epochs * (selecting + self._answers(64, 0.2))
         if given["written"]:
             replies = self._reading(asked) + len(asked) * ANCHOR_TOKENS * self.pace.read
-            anchoring *= 1 if all(each.context for each in asked) else ANCHORS_BESIDE[False]
+            steps = math.ceil(len(asked) / options.batch_size)
+            anchoring *= max(1, anchor_count(asked, steps, options.anchors_per_step) / options.anchors_per_step)
             seconds += options.sft_epochs * passes * (replies + anchoring) + self._writing(validation, TUNED_LENGTH)
         return seconds
 

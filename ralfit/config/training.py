@@ -72,8 +72,8 @@ class TrainConfig(Section):
     """The most that a kept epoch may raise the refusal rate on held-out ordinary questions."""
     max_drift: float = Field(default=2.0, ge=0)
     """The most nats that the right answers to those questions may lose."""
-    learning_rate: float = Field(default=2e-3, gt=0, le=1)
-    """AdamW's peak learning rate."""
+    learning_rate: float | None = Field(default=None, gt=0, le=1)
+    """AdamW's peak learning rate. Empty: 0.002 up to a hidden size of 1,024, and half that for each doubling."""
     epochs: int = Field(default=3, ge=1, le=1000)
     """Passes over the questions that list false answers."""
     batch_size: int = Field(default=8, ge=1, le=4096)
@@ -98,6 +98,10 @@ class TrainConfig(Section):
     @property
     def start(self) -> Path | None:
         return Path(self.adapter) if self.adapter else None
+
+    def peak_rate(self, width: int) -> float:
+        """Adam moves each weight by about the rate, so one step changes a wider matrix's output more."""
+        return self.learning_rate or 2e-3 * min(1, 1024 / width)
 
     @property
     def probe_prompt(self) -> str:

@@ -39,6 +39,7 @@ class Engine:
     def __post_init__(self) -> None:
         self.seq2seq = bool(self.model.config.is_encoder_decoder)
         self.device: torch.device = self.model.get_input_embeddings().weight.device
+        self.width: int = self.model.get_input_embeddings().weight.shape[1]
         self.modules: dict[str, nn.Module] = dict(self.model.named_modules())  # as loaded: adapters rename them
         self.head = Head(self.model)
         self.graphs: Graphs | None = None  # set by the trainer

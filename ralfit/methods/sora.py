@@ -21,7 +21,8 @@ def tune(job: Job) -> None:
     with gated_lora(job, {name: math.ceil(options.surplus * rank) for name, rank in job.ranks.items()}) as lora:
         # The published gates are drawn at random. In a few hundred steps that draw would decide which ones close.
         torch.nn.init.ones_(lora.gates)
-        job.fit(Shrinker(lora, sum(job.ranks.values()), options, job.config.train.learning_rate), selector)
+        rate = job.config.train.peak_rate(job.lm.engine.width)
+        job.fit(Shrinker(lora, sum(job.ranks.values()), options, rate), selector)
     save_pruned(job, lora)
 
 

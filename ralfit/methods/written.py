@@ -15,8 +15,8 @@ from ralfit.training.replies import known_openings, preference_terms, served_anc
 from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
-# Tokens and weight. Closed-book data gets many anchors, and short ones: the first tokens set an answer's style.
-PASSAGE_ANCHOR, CLOSED_BOOK_ANCHOR = (10, 8), (4, 4)
+# Tokens and weight. Where a step has many anchors they are short: the first tokens set an answer's style.
+LONE_ANCHOR, ONE_OF_MANY = (10, 8), (4, 4)
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
 BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance costs on a large data set
 
@@ -36,11 +36,11 @@ def tune(job: Job, imitate: bool) -> None:
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
     with as_detail():
         ordinary = [question for batch in batches for question in batch.anchors]
-        tokens, weight = PASSAGE_ANCHOR if all(each.context for each in job.train) else CLOSED_BOOK_ANCHOR
+        tokens, weight = ONE_OF_MANY if len(ordinary) > len(batches) else LONE_ANCHOR
         anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor)
     listed, selector = _listed_terms(job, imitate), job.selector()
     openings = known_openings(lm, job.train, job.own, job.doubts)
-    last = survey(lm.engine.model).sites[-1].output
+    last, rate = survey(lm.engine.model).sites[-1].output, options.peak_rate(lm.engine.width)
     with job.new_lora(job.ranks | {last: job.ranks.get(last, 0) + 1}) as adapter:
         reserve_rank(lm.engine.model, last)
         trained, history = Trainable(trainable(lm.engine.model)), History()
@@ -49,12 +49,12 @@ def tune(job: Job, imitate: bool) -> None:
 
         replies = warm_up_terms(lm, _questions(batches[:cut]), job.doubts, openings, config)
         steps = _steps(batches[:cut], replies, listed, anchors)
-        history.losses += _fit(job, "warm-up", trained, steps, options.sft_epochs, options.learning_rate)
+        history.losses += _fit(job, "warm-up", trained, steps, options.sft_epochs, rate)
         if batches[cut:]:
             with as_detail():
                 pairs = preference_terms(lm, _questions(batches[cut:]), job.doubts, openings, config)
             steps = _steps(batches[cut:], pairs, listed, anchors)
-            history.losses += _fit(job, "dpo", trained, steps, 1, DPO_RATE * options.learning_rate)
+            history.losses += _fit(job, "dpo", trained, steps, 1, DPO_RATE * rate)
 
         with as_detail():
             history.balance = balance = _balance(job)

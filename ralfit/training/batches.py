@@ -28,6 +28,7 @@ QUESTION_FIRST = (
 )
 # By whether a question has a passage. One without looks like any other, and what it teaches spreads more easily.
 ANCHORS_BESIDE = {True: 1 / 4, False: 4}
+FEWEST_ANCHOR_STEPS = 32  # a short run gets this many steps' worth, since a few anchors would protect only themselves
 
 
 class Batch(NamedTuple):
@@ -38,14 +39,20 @@ class Batch(NamedTuple):
 def make_batches(questions: Sequence[Question], anchors: Sequence[Question], config: Config, vary: bool) -> list[Batch]:
     """In a seeded order. With `vary`, each batch gets a system prompt and each passage a layout, by lot."""
     options, lots, ordinary = config.train, random.Random(config.seed), cycle(anchors)
-    batches = []
-    for passages in _packed(_by_passage(questions, 2 * options.batch_size, lots), options.batch_size):
+    batches, packs = [], _packed(_by_passage(questions, 2 * options.batch_size, lots), options.batch_size)
+    for passages in packs:
         system = lots.choice(SYSTEM_PROMPTS) if vary else ""
         asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
         asked = [replace(each, system=each.system or system) for each in asked]
-        count = math.ceil(options.anchors_per_step * fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked))
+        count = anchor_count(asked, len(packs), options.anchors_per_step)
         batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
     return batches
+
+
+def anchor_count(asked: Sequence[Question], steps: int, usual: int) -> int:
+    """For a step on these questions, in a pass of so many steps."""
+    share = fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked)
+    return math.ceil(usual * min(max(share, FEWEST_ANCHOR_STEPS / steps), max(ANCHORS_BESIDE.values())))
 
 
 def _by_passage(questions: Sequence[Question], most: int, lots: random.Random) -> list[list[Question]]:

@@ -66,9 +66,8 @@ def train(
     options = config.train
     per_epoch = math.ceil(len(terms) / options.batch_size)
     total = per_epoch * options.epochs
-    optimizer = torch.optim.AdamW(
-        trained.parameters, options.learning_rate, weight_decay=options.weight_decay, fused=True
-    )
+    peak = options.peak_rate(engine.width)
+    optimizer = torch.optim.AdamW(trained.parameters, peak, weight_decay=options.weight_decay, fused=True)
     rising = min(math.ceil(options.warmup * total), total - 1)  # the first of these steps has a rate of zero
     (rate,) = get_scheduler(options.schedule, optimizer, rising, total).lr_lambdas
     engine.within_memory(_reserve_state, optimizer)
@@ -115,7 +114,7 @@ def train(
             norm = torch.nn.utils.clip_grad_norm_(trained.parameters, options.max_grad_norm)
             if not (math.isfinite(loss) and norm.isfinite()):
                 raise RalfitError(f"the loss is not finite at step {step + 1}; lower train.learning_rate")
-            optimizer.param_groups[0]["lr"] = options.learning_rate * rate(step)
+            optimizer.param_groups[0]["lr"] = peak * rate(step)
             optimizer.step()
             trained.after_step(step, total)
             history.losses.append(loss)

@@ -46,7 +46,7 @@ def training_arguments(adapter: Any, config: Config, questions: int, rows: int, 
     several_steps = options.epochs > 1 or questions > options.batch_size
     return {
         "output_dir": folder,
-        "learning_rate": options.learning_rate,
+        "learning_rate": options.peak_rate(adapter.get_input_embeddings().weight.shape[1]),
         "num_train_epochs": options.epochs,
         "per_device_train_batch_size": round(rows_per_step / accumulation),
         "gradient_accumulation_steps": accumulation,

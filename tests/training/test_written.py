@@ -1,4 +1,5 @@
 import json
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from ralfit.model.preparation import Split
 from ralfit.progress import Watcher, watching
 from ralfit.training import losses
 from ralfit.training.balance import MAX_SHIFT, choose_balance, write_shift
-from ralfit.training.batches import QUESTION_FIRST, make_batches
+from ralfit.training.batches import QUESTION_FIRST, anchor_count, make_batches
 from ralfit.training.replies import known_openings, preference_terms, warm_up_terms
 from ralfit.training.sampling import attempts, decline_token, sample
 
@@ -147,6 +148,11 @@ def test_a_fact_that_the_model_surely_knows_keeps_its_own_opening():
     assert [unsure, wrong] == [each.true[0] for each in questions[1:]]
 
 
+def test_the_default_learning_rate_falls_with_the_width_and_a_given_one_stays():
+    assert [resolve("default").train.peak_rate(width) for width in (576, 2048, 4096)] == [2e-3, 1e-3, 5e-4]
+    assert [resolve(recipe).train.peak_rate(4096) for recipe in ("paper", "likelihood")] == [5e-4, 2e-3]
+
+
 def test_an_attempt_never_starts_the_decline():
     lm, config = tiny.lm(), settings()
     token = decline_token(lm, config)
@@ -165,7 +171,8 @@ def test_batches_keep_passages_whole_and_vary_only_what_the_data_leaves_open():
     assert {q.system for q in asked if q.id in ("q0", "q1", "q2")} == {"Mine."}
     assert len({q.system for q in asked}) > 2 and 0 < sum(q.layout in QUESTION_FIRST for q in asked) < 16
     assert all({q.system for q in batch.anchors} == {batch.questions[0].system} for batch in batches)
-    assert {len(batch.anchors) for batch in batches} == {1}
+    assert {len(batch.anchors) for batch in batches} == {math.ceil(128 / len(batches))}
+    assert anchor_count(questions, 200, 4) == 1
     closed_book = make_batches([replace(q, context="") for q in questions], ORDINARY, settings(), vary=True)
     assert {len(batch.anchors) for batch in closed_book} == {16}
     assert {q for b in make_batches(questions, [], settings(), vary=False) for q in b.questions} == set(questions)
