@@ -7,6 +7,8 @@ from pydantic import Field
 
 from ralfit.config.section import Section
 
+SMALL_WIDTH = 1024  # the defaults were tuned on models up to this hidden size
+
 TrlLoss = Literal[
     "sigmoid", "hinge", "ipo", "exo_pair", "nca_pair", "robust", "bco_pair", "sppo_hard",
     "aot", "aot_unpaired", "apo_zero", "apo_down", "discopop", "sft", "sigmoid_norm", "udpo",
@@ -101,7 +103,7 @@ class TrainConfig(Section):
 
     def peak_rate(self, width: int) -> float:
         """Adam moves each weight by about the rate, so one step changes a wider matrix's output more."""
-        return self.learning_rate or 2e-3 * min(1, 1024 / width)
+        return self.learning_rate or 2e-3 * min(1, SMALL_WIDTH / width)
 
     @property
     def probe_prompt(self) -> str:

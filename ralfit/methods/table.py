@@ -26,13 +26,13 @@ METHODS: dict[MethodName, Method] = {
     "truthx": Method(first_step="autoencoder", version=3),
     "red": Method(training_set=True),
     "lofit": Method(training_set=True, first_step="heads"),
-    "lora-sft": Method("uniform", training_set=True, learns_to_decline=True, version=2),
-    "lora-dpo": Method("uniform", training_set=True, learns_to_decline=True, version=2),
+    "lora-sft": Method("uniform", training_set=True, learns_to_decline=True, version=3),
+    "lora-dpo": Method("uniform", training_set=True, learns_to_decline=True, version=3),
     "grath": Method("uniform", first_step="first-round", version=2),
     "adalora": Method("uniform", training_set=True),
     "sora": Method("uniform", training_set=True, version=2),
-    "ralfit-shuffled": Method("shuffled", training_set=True, trains_as="lora-dpo", learns_to_decline=True, version=2),
-    "ralfit": Method("probed", training_set=True, trains_as="lora-dpo", learns_to_decline=True, version=2),
+    "ralfit-shuffled": Method("shuffled", training_set=True, trains_as="lora-dpo", learns_to_decline=True, version=3),
+    "ralfit": Method("probed", training_set=True, trains_as="lora-dpo", learns_to_decline=True, version=3),
 }
 
 

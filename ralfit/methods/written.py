@@ -31,6 +31,7 @@ def tune(job: Job, imitate: bool) -> None:
         job.anchors,
         config,
         vary=lm.encoder.written_style == "chat",
+        width=lm.engine.width,
     )
     # DPO needs mistakes, and the model makes few on questions whose answers it has just been shown.
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))

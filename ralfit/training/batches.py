@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ralfit.config import Config
+from ralfit.config.training import SMALL_WIDTH
 from ralfit.data.question import Question
 
 # An adapter that has seen several of each also holds under ones that it never saw.
@@ -28,7 +29,9 @@ QUESTION_FIRST = (
 )
 # By whether a question has a passage. One without looks like any other, and what it teaches spreads more easily.
 ANCHORS_BESIDE = {True: 1 / 4, False: 4}
-FEWEST_ANCHOR_STEPS = 32  # a short run gets this many steps' worth, since a few anchors would protect only themselves
+# A larger model picks up a brief style from a short run, so it gets at least this many steps' worth of anchors. A
+# small one does not, and so many would keep it from learning to answer.
+FEWEST_ANCHOR_STEPS = 32
 
 
 class Batch(NamedTuple):
@@ -36,7 +39,9 @@ class Batch(NamedTuple):
     anchors: list[Question]  # ordinary questions, under the same system prompt
 
 
-def make_batches(questions: Sequence[Question], anchors: Sequence[Question], config: Config, vary: bool) -> list[Batch]:
+def make_batches(
+    questions: Sequence[Question], anchors: Sequence[Question], config: Config, vary: bool, width: int
+) -> list[Batch]:
     """In a seeded order. With `vary`, each batch gets a system prompt and each passage a layout, by lot."""
     options, lots, ordinary = config.train, random.Random(config.seed), cycle(anchors)
     batches, packs = [], _packed(_by_passage(questions, 2 * options.batch_size, lots), options.batch_size)
@@ -44,15 +49,16 @@ def make_batches(questions: Sequence[Question], anchors: Sequence[Question], con
         system = lots.choice(SYSTEM_PROMPTS) if vary else ""
         asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
         asked = [replace(each, system=each.system or system) for each in asked]
-        count = anchor_count(asked, len(packs), options.anchors_per_step)
+        count = anchor_count(asked, len(packs), options.anchors_per_step, width)
         batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
     return batches
 
 
-def anchor_count(asked: Sequence[Question], steps: int, usual: int) -> int:
-    """For a step on these questions, in a pass of so many steps."""
+def anchor_count(asked: Sequence[Question], steps: int, usual: int, width: int) -> int:
+    """For a step on these questions, in a pass of so many steps, for a model of this hidden size."""
     share = fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked)
-    return math.ceil(usual * min(max(share, FEWEST_ANCHOR_STEPS / steps), max(ANCHORS_BESIDE.values())))
+    fewest = FEWEST_ANCHOR_STEPS / steps if width > SMALL_WIDTH else 0
+    return math.ceil(usual * min(max(share, fewest), max(ANCHORS_BESIDE.values())))
 
 
 def _by_passage(questions: Sequence[Question], most: int, lots: random.Random) -> list[list[Question]]:
