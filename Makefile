@@ -10,9 +10,8 @@ run: $(VENV)/.installed
 
 install: $(VENV)/.installed
 
-# Three workers on two cores, since the tests of servers mostly wait.
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 3 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev mirror
 	$(BIN)/ruff check .
