@@ -62,6 +62,7 @@ def act_as_command(console: logging.Handler) -> None:
     log.handlers, log.propagate = [console], False
     log.setLevel(logging.INFO)
     logging.raiseExceptions = False  # or Prefect complains of every batch of lines that a dead server misses
+    collect_cycles_seldom()
     for number in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
         signal.signal(number, signal.default_int_handler)
 
@@ -71,6 +72,11 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, TRIM_BYTES)
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MMAP_BYTES)
+
+
+def collect_cycles_seldom() -> None:
+    """The imports make a million objects that live on, and each full search for cycles walks them all."""
+    gc.set_threshold(20_000)
 
 
 @contextmanager
@@ -90,6 +96,27 @@ def computes_bfloat16(device: str) -> bool:
     if device == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def reordered(weight: Any) -> Any:
+    """A copy of the matrix in the order that oneDNN reads, for `reordered_linear`."""
+    return sys.modules["torch"].ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 256)  # usual rows
+
+
+def reordered_linear(inputs: Any, weight: Any, bias: Any, plus: Any) -> Any:
+    linear = sys.modules["torch"].ops.mkldnn._linear_pointwise
+    if plus is None:
+        return linear.default(inputs, weight, bias, "none", [], "")
+    return linear.binary(inputs, plus, weight, bias, "add")
+
+
+def has_hooks(module: Any) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+
+
+def attention_of(config: Any) -> Any:
+    """The function that the model's layers call now. None for `eager`, which each architecture has for itself."""
+    return sys.modules["transformers.modeling_utils"].ALL_ATTENTION_FUNCTIONS.get(config._attn_implementation)
 
 
 def avoid_cudnn_attention() -> None:

@@ -99,6 +99,7 @@ def as_peer(side: Callable[..., T], *arguments: Any) -> T:
 
 
 def timed(work: Callable[[], Any]) -> Outcome:
+    process.collect_cycles_seldom()  # as the commands do
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
     start = _now()

@@ -31,10 +31,15 @@ class AllocateConfig(Section):
     """Rank is proportional to correlation to this power. 0 gives uniform ranks."""
     skip_lowest: float = Field(default=0.34, ge=0, lt=1)
     """This share of the layers, from the input up, gets no adapter and so needs no backward pass."""
-    targets: Literal["od", "qv", "vu"] = "od"
-    """Matrices to adapt: output + down, query + value, or value + up."""
+    targets: Literal["od", "qv", "vu", "all"] = "od"
+    """Matrices to adapt: output + down, query + value, value + up, or all of a module's."""
     reward_below_chance: bool = False
     """Count accuracy below 0.5 as correlation, as the paper's formula does."""
+
+    @property
+    def roles(self) -> str:
+        """A letter for each kind of matrix to adapt."""
+        return "qkvogud" if self.targets == "all" else self.targets
 
 
 class TrainConfig(Section):

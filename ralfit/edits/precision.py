@@ -4,26 +4,22 @@ from functools import partial
 from typing import Any
 
 import torch
-from peft.tuners.lora import Linear
-from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch import Tensor
+from torch.nn.functional import linear
 
-from ralfit.engine.packing import ALIGN
+from ralfit.engine.matrices import LowRank
 
 
 def mix_precision(model: Any) -> None:
     for layer in model.modules():
-        plain = type(layer) is Linear and not layer.lora_variant and not any(layer.lora_bias.values())
-        if plain and layer.weight.dtype == torch.bfloat16:
-            layer.cast_input_dtype_enabled = False
-            for factor in (*layer.lora_A.values(), *layer.lora_B.values()):
-                factor.forward = partial(_product, factor.weight)
+        if LowRank.of(layer) and layer.weight.dtype == torch.bfloat16:
+            layer.forward = partial(_forward, layer, layer.forward)
 
 
-def _product(weight: nn.Parameter, inputs: Tensor) -> Tensor:
-    """A CPU builds kernels for every new shape, so there the many ranks of one adapter are padded to a few."""
-    inputs, factor = inputs.bfloat16(), weight.bfloat16()
-    rows, columns = (-size % ALIGN * weight.is_cpu for size in weight.shape)
-    if columns:
-        inputs, factor = pad(inputs, (0, columns)), pad(factor, (0, columns))
-    return linear(inputs, pad(factor, (0, 0, 0, rows)))[..., :-rows] if rows else linear(inputs, factor)
+def _forward(layer: Any, stock: Any, inputs: Tensor) -> Tensor:
+    """PEFT's, with the scale and the sum done by the second product."""
+    if not (adapter := LowRank.of(layer)):
+        return stock(inputs)
+    (dropout,), (down, up, scale) = layer.lora_dropout.values(), adapter.as_type(torch.bfloat16)
+    outputs, narrow = layer.base_layer(inputs), linear(dropout(inputs.bfloat16()).flatten(0, -2), down)
+    return outputs.flatten(0, -2).addmm(narrow, up.T, alpha=scale).view(outputs.shape)

@@ -128,27 +128,33 @@ class _Decoder:
 
     def _extended(self, active: list[_Sequence], streams: Sequence[PagedStream | PaddedStream]) -> list[_Sequence]:
         """Each sequence with one more token, or several sequences where its writers choose differently."""
-        distributions = []
+        head, by_view = self.engine.head, []
         for view, stream in zip(self.views, streams, strict=True):
             with view.around():
-                distributions.append(self.engine.head.log_probs(stream.states([each.step for each in active])))
-        log_probs = self.combine(*distributions) if self.combine else distributions[0]
+                by_view.append(list(head.logits(stream.states([each.step for each in active]))))
+        return [each for start in range(0, len(active), head.chunk) for each in self._forked(active, by_view, start)]
+
+    def _forked(self, active: list[_Sequence], by_view: list[list[Tensor]], start: int) -> list[_Sequence]:
+        """For one chunk of the sequences, whose distributions fit in a processor's cache."""
+        size = self.engine.head.chunk
+        distributions = [chunks[start // size].float().log_softmax(-1) for chunks in by_view]
+        log_probs, active = self.combine(*distributions) if self.combine else distributions[0], active[start:][:size]
         forks = self._choices(active, log_probs)
         rows, tokens = torch.tensor(list(forks), device=log_probs.device).T
         extended = []
         for ((row, token), writers), value in zip(forks.items(), log_probs[rows, tokens].tolist(), strict=True):
             (prompt, _, written), log_prob, _ = active[row]
-            extended.append(_Sequence(Step(prompt, row, (*written, token)), log_prob + value, writers))
+            extended.append(_Sequence(Step(prompt, start + row, (*written, token)), log_prob + value, writers))
         return extended
 
     def _choices(
         self, active: list[_Sequence], log_probs: Tensor
     ) -> dict[tuple[int, int], dict[int, np.random.Generator | None]]:
         """For each row and next token, the writers that chose it."""
-        best = log_probs.max(-1)
-        if best.values.isnan().any():
+        if log_probs.amax(-1).isnan().any():
             raise RalfitError(NOT_FINITE)
-        greedy = best.indices.tolist()
+        # NumPy's search is seven times as fast as PyTorch's on a CPU.
+        greedy = (log_probs.numpy() if log_probs.is_cpu else log_probs).argmax(-1).tolist()
         drawing = [(row, each) for row, sequence in enumerate(active) for each in sequence.writers.values() if each]
         drawn = iter(draw(log_probs / self.sampling.temperature, *zip(*drawing, strict=True)) if drawing else ())
         forks: dict[tuple[int, int], dict[int, np.random.Generator | None]] = defaultdict(dict)

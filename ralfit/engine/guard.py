@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,7 @@ def _mismatch(engine: Engine) -> str | None:
     stem = tokens(2 * MIN_STEM) if engine.limits.window > 4 * MIN_STEM else ()
     prefix, second = stem + tokens(size), (2, *tokens(size - 1))
     others = [Tree(stem + tokens(2), (tokens(1),)) for _ in range(4 if stem else 0)]
+    engine = replace(engine, limits=replace(engine.limits, budget=2 * MIN_STEM))  # or all would go into one row
     try:
         packed, changed = (
             engine.predict([*others, Tree(prefix, ((0, *tokens(size - 1)), second))]).log_probs()[-size:]
@@ -98,13 +100,16 @@ def _mismatch(engine: Engine) -> str | None:
 
 @torch.no_grad()
 def _pages_exactly(engine: Engine) -> bool:
-    prompts = [(3, 4, 5, 6, 7), (3, 4, 8, 9, 10, 11)]
+    # The lowest ids are special tokens, after which rounding alone moves the scores as much as a fault would.
+    tokens = range(len(engine.head.layer.weight) // 8, len(engine.head.layer.weight))
+    prompts = [tuple(tokens[:5]), (*tokens[:2], *tokens[5:9])]
     try:
-        paged = engine.head.log_probs(PagedStream(engine, prompts, 16).states([Step(0), Step(1)]))[1]
+        (logits,) = engine.head.logits(PagedStream(engine, prompts, 16).states([Step(0), Step(1)])[1:])
     except _REJECTIONS as error:
         if is_out_of_memory(error):
             raise
         return False
     plain = engine.model(input_ids=torch.tensor(prompts[1:], device=engine.device)).logits[0, -1].float()
-    difference = (paged - plain.log_softmax(-1).to(paged.device)).abs().mean()
+    paged = logits[0].float().log_softmax(-1)
+    difference = paged.exp() @ (paged - plain.log_softmax(-1).to(paged.device)).abs()
     return bool(difference < (1e-3 if engine.model.dtype == torch.float32 else 0.3))

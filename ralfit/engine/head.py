@@ -18,7 +18,7 @@ class Head:
         weight = self.layer.weight
         # A CPU normalises a few states at a time, within its cache, but reads the layer once for many.
         self.chunk = max(16, (2**20 if weight.is_cpu else 2**26) // len(weight))
-        self._chunks_at_once = 12 if weight.is_cpu else 1
+        self.chunks_at_once = 12 if weight.is_cpu else 1
         with torch.no_grad():
             loud = torch.linspace(-99, 99, weight.shape[1], dtype=weight.dtype, device=weight.device)[None]
             self._bare = torch.equal(self._through_model(loud).float().cpu(), self.layer(loud[None])[0].float().cpu())
@@ -27,29 +27,24 @@ class Head:
     def layer(self) -> Any:
         return self.model.get_output_embeddings()  # asked each time, since an adapter may wrap it
 
-    def log_probs(self, states: Tensor) -> Tensor:
-        """[n, hidden] -> [n, vocabulary] in float32."""
-        return self._logits(states).float().log_softmax(-1)
+    def logits(self, states: Tensor) -> Iterator[Tensor]:
+        """For each `chunk` of the states, in the model's precision."""
+        for many in states.split(self.chunk * self.chunks_at_once):
+            yield from (self.layer(many) if self._bare else self._through_model(many)).to(many.device).split(self.chunk)
 
-    def chunks(self, states: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each `chunk` of the states, with its logits in float32."""
-        for many in states.split(self.chunk * self._chunks_at_once):
-            for few, logits in zip(many.split(self.chunk), self._logits(many).split(self.chunk), strict=True):
-                yield few, logits.float()
-
-    def log_probs_at(self, states: Tensor, logits: Tensor, rows: Tensor, tokens: Tensor) -> Tensor:
-        """[m, k] log-probabilities of [m, k] tokens after the [m, 1] rows of a chunk."""
-        layer = self.layer
-        if self._bare and type(layer) is nn.Linear and states.dtype != torch.float32:
-            # bfloat16 rounds a logit near 20 to an eighth, which makes two labels tie. These few are redone in float32.
-            with torch.no_grad():
-                there = tokens.to(layer.weight.device)
-                exact = (layer.weight[there].to(states.device).float() * states[rows].float()).sum(-1)
-                logits[rows, tokens] = exact if layer.bias is None else exact + layer.bias[there].to(states.device)
-        return logits.log_softmax(-1)[rows, tokens]
-
-    def _logits(self, states: Tensor) -> Tensor:
-        return (self.layer(states) if self._bare else self._through_model(states)).to(states.device)
+    def log_probs_at(self, states: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Tensor:
+        """The log-probability of each token after the state in its row."""
+        order, layer = np.argsort(rows, kind="stable"), self.layer
+        bounds = np.searchsorted(rows[order], np.arange(self.chunk, len(states), self.chunk)).tolist()
+        pairs = torch.from_numpy(np.column_stack([rows % self.chunk, tokens])[order]).to(states.device)
+        wanted = [tuple(each.T) for each in pairs.tensor_split(bounds)]
+        plain = self._bare and type(layer) is nn.Linear and not layer.weight.requires_grad
+        if plain and layer.weight.device == states.device:
+            values = _LogProbs.apply(states, self, wanted, states.requires_grad and torch.is_grad_enabled())
+        else:
+            chunks = zip(self.logits(states), wanted, strict=True)
+            values = torch.cat([logits.float().log_softmax(-1)[at] for logits, at in chunks])
+        return values[torch.from_numpy(np.argsort(order)).to(states.device)]
 
     @contextmanager
     def skipped(self) -> Iterator[list[Tensor]]:
@@ -71,6 +66,38 @@ class Head:
             return self.model(input_ids=token, use_cache=False, **decoder).logits[0]
 
 
+class _LogProbs(torch.autograd.Function):
+    """Keeps no logits: the gradient of a log-probability is its token's weights less their mean under the softmax."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, head: Head, wanted: list[tuple[Tensor, Tensor]], trained: bool) -> Tensor:
+        weight, bias = head.layer.weight, head.layer.bias
+        values, waiting, means = [], [], []
+        for few, rounded, (rows, tokens) in zip(states.split(head.chunk), head.logits(states), wanted, strict=True):
+            # bfloat16 rounds a logit near 20 to an eighth, which makes two labels tie. These few are redone in float32.
+            logits, exact = rounded.float(), torch.linalg.vecdot(weight[tokens].float(), few[rows].float())
+            logits[rows, tokens] = exact if bias is None else exact + bias[tokens]
+            values.append(logits.log_softmax(-1)[rows, tokens])
+            if trained:
+                waiting.append(logits.softmax(-1).to(weight.dtype))
+                if len(waiting) == head.chunks_at_once or len(values) == len(wanted):
+                    means.append(torch.cat(waiting) @ weight)
+                    waiting.clear()
+        if trained:
+            context.head, context.wanted, context.means = head, wanted, torch.cat(means).split(head.chunk)
+        return torch.cat(values)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        weight, all_means, parts = context.head.layer.weight, context.means, []
+        by_chunk = gradient.split([len(rows) for rows, _ in context.wanted])
+        for means, (rows, tokens), part in zip(all_means, context.wanted, by_chunk, strict=True):
+            # A product, since the order of a scatter-add, and so its rounding, varies on a GPU.
+            shares = (torch.arange(len(means), device=rows.device)[:, None] == rows) * part
+            parts.append(shares @ weight[tokens].float() - shares.sum(1, keepdim=True) * means)
+        return torch.cat(parts).to(weight.dtype), None, None, None
+
+
 @dataclass
 class Predictions:
     """The answer tokens of some trees, in order. Tokens that follow the same text share a state."""
@@ -81,23 +108,19 @@ class Predictions:
     targets: np.ndarray  # [tokens]
     lengths: np.ndarray  # [branches]
 
-    def log_probs(self, targets: np.ndarray | None = None) -> Tensor:
-        """[tokens] for the answers' own tokens, or [tokens, k] for k chosen tokens in the place of each."""
-        wanted = self.targets[:, None] if targets is None else targets
-        order = np.argsort(self.places, kind="stable")
-        bounds = np.searchsorted(self.places[order], np.arange(0, len(self.states) + self.head.chunk, self.head.chunk))
-        rows, columns = self._tensor(self.places[order, None] % self.head.chunk), self._tensor(wanted[order])
-        parts = [
-            self.head.log_probs_at(*chunk, rows[start:stop], columns[start:stop])
-            for chunk, start, stop in zip(self.head.chunks(self.states), bounds, bounds[1:], strict=False)
-        ]
-        values = torch.cat(parts)[self._tensor(np.argsort(order))]
-        return values[:, 0] if targets is None else values
+    def log_probs(self) -> Tensor:
+        """[tokens], of the answers' own tokens."""
+        return self.log_probs_of(np.arange(len(self.targets)), self.targets)
+
+    def log_probs_of(self, positions: np.ndarray, tokens: np.ndarray) -> Tensor:
+        """Of any tokens, each in the place of the answer token at its position. The two arrays broadcast."""
+        rows, tokens = np.broadcast_arrays(self.places[positions], tokens)
+        return self.head.log_probs_at(self.states, rows.ravel(), tokens.ravel()).view(tokens.shape)
 
     def distributions(self) -> Iterator[Tensor]:
         """[n, vocabulary] log-probabilities for successive chunks of the tokens."""
-        for _, logits in self.head.chunks(self.states[self._tensor(self.places)]):
-            yield logits.log_softmax(-1)
+        for logits in self.head.logits(self.states[self._tensor(self.places)]):
+            yield logits.float().log_softmax(-1)
 
     def sums(self, per_token: Tensor | None = None) -> Tensor:
         """[branches]: the sum over each branch of a value per token, by default its log-probability."""

@@ -13,11 +13,22 @@ from torch import Tensor
 from transformers import DynamicCache
 from transformers.modeling_outputs import BaseModelOutput
 
-from ralfit.engine.packing import Batch, Span, Tokens, find_stems, packed_batches, plain_batch, plain_batches
+from ralfit.engine.packing import (
+    Batch,
+    Span,
+    Tokens,
+    distinct_tokens,
+    find_stems,
+    packed_batches,
+    plain_batch,
+    plain_batches,
+)
 
 Pass = tuple[Any, dict[str, Any], Batch]
 Run = Callable[[Any, dict[str, Any], Tensor], Any]
 KeysAndValues = list[tuple[Tensor, Tensor]]
+
+ONE_ROW = 1024  # a tree of up to this many tokens is faster as one row than with a pass of its own for its stem
 
 
 @dataclass
@@ -47,6 +58,10 @@ def causal_passes(model: Any, spans: list[Span], limits: Limits, run: Run) -> It
     by_stem: dict[Tokens, dict[int, Span]] = defaultdict(dict)
     for index, span in short.items():
         by_stem[stems.get(span.tokens[: span.prompt], ())][index] = span
+    one_row = min(ONE_ROW, limits.budget, limits.window)
+    for stem in list(filter(None, by_stem)):
+        if distinct_tokens(span.tokens for span in by_stem[stem].values()) <= one_row:
+            by_stem[()] |= by_stem.pop(stem)
     for stem, members in by_stem.items():
         past = run_stem(model, stem, run)
         row_tokens = min(limits.row_tokens, limits.budget)

@@ -6,6 +6,7 @@ A row is a trie in depth-first order: token j is an ancestor of token i when j <
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,17 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
         middle = (low + high + 1) // 2
         low, high = (middle, high) if first[low:middle] == second[low:middle] else (low, middle - 1)
     return low
+
+
+def distinct_tokens(sequences: Iterable[Tokens]) -> int:
+    """The size of their trie."""
+    return sum(len(each) - shared_length(before, each) for before, each in pairwise([(), *sorted(sequences)]))
+
+
+def rounded_up(size: int, step: int) -> int:
+    """To a multiple of `step`, and to one of eight sizes for each doubling, so that few kernels are built."""
+    step = max(step, min(2 * ALIGN, 1 << max(0, size.bit_length() - 4)))
+    return size + -size % step
 
 
 def find_stems(prompts: Iterable[Tokens]) -> dict[Tokens, Tokens]:

@@ -4,24 +4,19 @@ A passage is computed once for all its questions, no pass holds padding, and a f
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
+from torch import Tensor
 
 from ralfit import process
 from ralfit.engine.core import Engine
-from ralfit.engine.layouts import additive_mask, on_device
-from ralfit.engine.packing import Tokens, shared_length
+from ralfit.engine.layouts import on_device
+from ralfit.engine.packing import Tokens, rounded_up, shared_length
+from ralfit.engine.paged_attention import NAME, PagedPass, Segment
 
-NAME = "ralfit_paged"
 SEGMENT = 128  # of a long prompt's tokens attend together; in a longer run more of the scores are masked
-# In query-key products: what one more call of the attention kernel costs, and what fetching one key does.
-CALL_COST, GPU_CALL_COST, FETCH_COST = 500, 2**17, 8
 
 
 class Step(NamedTuple):
@@ -30,14 +25,6 @@ class Step(NamedTuple):
     prompt: int
     parent: int | None = None
     tokens: Tokens = ()  # all that is written so far
-
-
-class _Segment(NamedTuple):
-    """Consecutive tokens of one sequence."""
-
-    tokens: Tokens
-    path: np.ndarray  # the slots of the sequence up to these tokens' last
-    prompt_length: int
 
 
 class PagedStream:
@@ -73,7 +60,7 @@ class PagedStream:
             size = min(SEGMENT, self.engine.limits.budget)
             for start in range(0, len(fresh), size):
                 end = len(past) + start + size
-                segments.append(_Segment(fresh[start : start + size], path[:end], len(self.prompts[prompt])))
+                segments.append(Segment(fresh[start : start + size], path[:end], len(self.prompts[prompt])))
         self.paths = paths
         last_slots = np.array([path[-1] for path in paths])
         return torch.cat([self._run(batch, last_slots) for batch in _batches(segments, self.engine.limits.budget)])
@@ -84,26 +71,29 @@ class PagedStream:
             free[path] = False
         return np.flatnonzero(free)
 
-    def _run(self, segments: list[_Segment], last_slots: np.ndarray) -> Tensor:
+    def _run(self, segments: list[Segment], last_slots: np.ndarray) -> Tensor:
         model = self.engine.model
         positions = [np.arange(len(each.path) - len(each.tokens), len(each.path)) for each in segments]
         depth = np.concatenate([at - each.prompt_length + 1 for each, at in zip(segments, positions, strict=True)])
         slots = np.concatenate([each.path[-len(each.tokens) :] for each in segments])
-        call_cost = CALL_COST if self.engine.device.type == "cpu" else GPU_CALL_COST
-        blocks = [_block(each) for each in _neighbours(segments, self.slots, call_cost)]
+        width = rounded_up(len(slots), 1)
+        tokens, at, depth = (
+            np.pad(each, (0, width - len(slots)))[None]
+            for each in (np.concatenate([each.tokens for each in segments]), np.concatenate(positions), depth)
+        )
         inputs = {
-            "input_ids": on_device(model, np.concatenate([each.tokens for each in segments])[None]),
-            "position_ids": on_device(model, np.concatenate(positions)[None]),
+            "input_ids": on_device(model, tokens),
+            "position_ids": on_device(model, at),
             "use_cache": False,
-            "paged_pass": _Pass(self, torch.from_numpy(slots), blocks),
+            "paged_pass": PagedPass(self.layers, self.slots, segments),
         }
         with process.attending_with(model, NAME):
-            final = self.engine.run(model, inputs, torch.from_numpy(depth[None]))[0]
+            final = self.engine.run(model, inputs, torch.from_numpy(depth))[0]
         return final[torch.from_numpy(np.flatnonzero(np.isin(slots, last_slots))).to(final.device)]
 
 
-def _batches(segments: list[_Segment], budget: int) -> Iterator[list[_Segment]]:
-    batch, size = list[_Segment](), 0
+def _batches(segments: list[Segment], budget: int) -> Iterator[list[Segment]]:
+    batch, size = list[Segment](), 0
     for segment in segments:
         if size + len(segment.tokens) > budget:
             yield batch
@@ -111,79 +101,3 @@ def _batches(segments: list[_Segment], budget: int) -> Iterator[list[_Segment]]:
         batch.append(segment)
         size += len(segment.tokens)
     yield batch
-
-
-def _neighbours(segments: list[_Segment], slots: int, call_cost: int) -> Iterator[list[_Segment]]:
-    """Runs of segments for which one masked call is cheaper than a call each."""
-    run, queries, keys, seen = list[_Segment](), 0, 0, np.zeros(slots, dtype=bool)
-    for segment in segments:
-        shared = int(seen[segment.path].sum())
-        masked = queries * (len(segment.path) - shared) + len(segment.tokens) * (keys - shared)
-        if masked > call_cost + FETCH_COST * shared:
-            yield run
-            run, queries, keys, shared, seen = [], 0, 0, 0, np.zeros_like(seen)
-        run.append(segment)
-        queries, keys = queries + len(segment.tokens), keys + len(segment.path) - shared
-        seen[segment.path] = True
-    yield run
-
-
-def _block(segments: list[_Segment]) -> tuple[Tensor, Tensor]:
-    """The slots that these segments read, and [queries, slots] whether each token sees each."""
-    slots = np.unique(np.concatenate([each.path for each in segments]))
-    rows = []
-    for tokens, path, _ in segments:
-        positions = np.full(len(slots), len(path))
-        positions[np.searchsorted(slots, path)] = np.arange(len(path))
-        rows.append(positions <= np.arange(len(path) - len(tokens), len(path))[:, None])
-    return torch.from_numpy(slots), torch.from_numpy(np.concatenate(rows))
-
-
-@dataclass
-class _Pass:
-    """What each layer's attention needs, in one forward pass."""
-
-    stream: PagedStream
-    slots: Tensor
-    blocks: list[tuple[Tensor, Tensor]]
-    layer: int = 0
-    placed: dict[tuple[torch.device, int], tuple[Tensor, list[tuple[Tensor, Tensor]]]] = field(default_factory=dict)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scaling: float | None) -> Tensor:
-        """Each is [heads, tokens, size]. Returns [tokens, heads, size]."""
-        layers, groups = self.stream.layers, len(key)
-        if self.layer == len(layers):
-            shape = (self.stream.slots, groups)
-            layers.append((key.new_empty(*shape, key.shape[2]), value.new_empty(*shape, value.shape[2])))
-        keys, values = layers[self.layer]
-        self.layer += 1
-        # Query heads that share a key head become one taller matrix, so keys are never repeated.
-        slots, blocks = self._placed(query, len(query) // groups)
-        keys.index_copy_(0, slots, key.transpose(0, 1))
-        values.index_copy_(0, slots, value.transpose(0, 1))
-        parts = query.split([len(visible) for _, visible in self.blocks], 1)
-        outputs = []
-        for queries, (read, mask) in zip(parts, blocks, strict=True):
-            seen_keys, seen_values = (each.index_select(0, read).transpose(0, 1)[None] for each in (keys, values))
-            tall = queries.reshape(1, groups, -1, queries.shape[2])
-            output = scaled_dot_product_attention(tall, seen_keys, seen_values, mask, scale=scaling)
-            outputs.append(output.reshape(*queries.shape[:2], -1).transpose(0, 1))
-        return torch.cat(outputs)
-
-    def _placed(self, like: Tensor, repeats: int) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
-        if (where := (like.device, repeats)) not in self.placed:
-            blocks = [
-                (read.to(like.device), additive_mask(visible.to(like.device).repeat(1, repeats, 1), 0, like.dtype))
-                for read, visible in self.blocks
-            ]
-            self.placed[where] = self.slots.to(like.device), blocks
-        return self.placed[where]
-
-
-def _attention(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
-) -> tuple[Tensor, None]:
-    return options["paged_pass"].attend(query[0], key[0], value[0], options.get("scaling"))[None], None
-
-
-AttentionInterface.register(NAME, _attention)

@@ -28,8 +28,8 @@ def draw(logits: Tensor, rows: Sequence[int], generators: Sequence[np.random.Gen
     sum. Drawing a block of the vocabulary and then a token in it needs noise for few tokens.
     """
     side = math.isqrt(logits.shape[1] - 1) + 1
-    blocks = pad(logits, (0, side**2 - logits.shape[1]), value=-math.inf).view(-1, side, side)
+    blocks = pad(logits.softmax(-1), (0, side**2 - logits.shape[1])).view(-1, side, side)
     noise = torch.from_numpy(np.stack([each.gumbel(size=(2, side)) for each in generators])).float().to(logits.device)
     row = torch.tensor(rows, device=logits.device)
-    block = (blocks.logsumexp(-1)[row] + noise[:, 0]).argmax(-1)
-    return (block * side + (blocks[row, block] + noise[:, 1]).argmax(-1)).tolist()
+    block = (blocks.sum(-1)[row].log() + noise[:, 0]).argmax(-1)
+    return (block * side + (blocks[row, block].log() + noise[:, 1]).argmax(-1)).tolist()

@@ -1,6 +1,8 @@
 """AdaLoRA (Zhang et al.): train an SVD-shaped update of a higher rank, and prune it to the budget by importance."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -16,12 +18,19 @@ PRUNING_FROM, PRUNING_UNTIL = 1 / 6, 1 / 2  # shares of the run, as in the publi
 
 def tune(job: Job) -> None:
     job = job.with_training()
-    options, selector = job.config.method.options.adalora, job.selector()
+    selector = job.selector()
+    with pruning(job) as pruner:
+        job.fit(pruner, selector)
+    save_pruned(job, pruner.lora)
+
+
+@contextmanager
+def pruning(job: Job) -> Iterator["Pruner"]:
+    options = job.config.method.options.adalora
     with gated_lora(job, {name: math.ceil(options.surplus * rank) for name, rank in job.ranks.items()}) as lora:
         for matrix in lora.down + lora.up:
             torch.nn.init.normal_(matrix, std=0.02)
-        job.fit(Pruner(lora, sum(job.ranks.values()), options), selector)
-    save_pruned(job, lora)
+        yield Pruner(lora, sum(job.ranks.values()), options)
 
 
 class Pruner(Trainable):

@@ -11,7 +11,9 @@ from ralfit.model.sites import ModuleMap, Site
 
 _ROLES = {
     "q": {"q_proj", "q", "query", "wq"},
+    "k": {"k_proj", "k", "key", "wk"},
     "v": {"v_proj", "v", "value", "wv"},
+    "g": {"gate_proj", "w1", "wi_0"},
     "u": {"up_proj", "c_fc", "fc1", "fc_in", "dense_h_to_4h", "w3", "wi", "wi_1"},
     "d": {"down_proj", "fc2", "fc_out", "dense_4h_to_h", "w2"},
     "o": {"o_proj", "out_proj", "c_proj", "dense", "o", "wo"},
@@ -52,7 +54,7 @@ def _sites(layer: nn.Module, prefix: str, stack: str, number: int) -> Iterator[S
             continue
         if role == "o" and _IN_FFN.search(path):  # GPT-2 and T5 use one name for both output matrices
             role = "d"
-        kind = "ffn" if role in "ud" else "cross-attention" if _CROSS.search(path) else "attention"
+        kind = "ffn" if role in "gud" else "cross-attention" if _CROSS.search(path) else "attention"
         name = f"{prefix}.{path}"
         matrices.setdefault(kind, {})[role] = name
         shapes[name] = (

@@ -13,6 +13,7 @@ from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.data.question import Question
 from ralfit.engine import attention
 from ralfit.engine.core import Engine
+from ralfit.engine.fused import fuse_layers, reordered_bytes
 from ralfit.engine.guard import guarded_engine
 from ralfit.errors import InputError
 from ralfit.model.encoding import Encoder
@@ -135,12 +136,14 @@ def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
     model = load_model(config, runtime)
     if model.device.type == "cpu":
         process.keep_freed_memory()
+        fuse_layers(model)
         if process.takes_custom_attention(model) and model.dtype == torch.bfloat16:
             model.set_attn_implementation(attention.NAME)
     engine = guarded_engine(model, runtime.pack_tokens)
     if runtime.pack_tokens is None:
         devices = len({parameter.device for parameter in model.parameters()})
         free = sum(free_bytes(model.device.type)[:devices])
+        free -= reordered_bytes(model, model.dtype) if model.device.type == "cpu" else 0
         fit_limits(engine.limits, token_bytes(model, model.dtype.itemsize), free)
     return engine
 

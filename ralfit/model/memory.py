@@ -109,7 +109,7 @@ def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str, 
 def fit_limits(limits: Limits, token: TokenBytes, free: float) -> None:
     """Lower the limits to what fits in the bytes that the weights leave free. The cache gets half of them."""
     spare = USABLE * free - WORKING_BYTES
-    # A training step holds up to two passes at once.
+    # A training step holds one pass at a time, or more where a single question is larger.
     if spare < 2 * limits.budget * token.trained:
         limits.training_budget = min(limits.budget, _rounded_down(spare / token.trained))
     limits.budget = min(limits.budget, _rounded_down(spare / 2 / (CACHED_BATCHES * token.cached)))

@@ -8,7 +8,7 @@ class Site(BaseModel):
 
     kind: str
     layer: int
-    matrices: dict[str, str]  # role (q, v, o, u, d) -> module name
+    matrices: dict[str, str]  # role (q, k, v, o; g, u, d) -> module name
     shapes: dict[str, tuple[int, int]]  # module name -> inputs, outputs
 
     @property

@@ -30,13 +30,13 @@ def ranks_for(accuracies: Sequence[float], config: AllocateConfig) -> list[int]:
     return apportion(shares, config.mean_rank * len(shares))
 
 
-def adaptable(modules: ModuleMap, targets: str) -> list[Site]:
+def adaptable(modules: ModuleMap, config: AllocateConfig) -> list[Site]:
     """The modules that hold a target matrix. Any that should and do not are reported."""
-    missed = list(modules.missed)
+    missed, targets = list(modules.missed), config.targets
     for site in modules.sites:
-        expected = set(targets) & set("ud" if site.kind.endswith("ffn") else "qvo")
+        expected = set(targets.removeprefix("all")) & set("ud" if site.kind.endswith("ffn") else "qvo")
         missed += [f"{site.name} (no separate {role.upper()} matrix)" for role in sorted(expected - set(site.matrices))]
-    sites = [site for site in modules.sites if set(targets) & set(site.matrices)]
+    sites = [site for site in modules.sites if set(config.roles) & set(site.matrices)]
     if not sites:
         raise InputError(f"this model has no matrix that allocate.targets={targets} can adapt: {', '.join(missed[:2])}")
     if missed:
@@ -51,7 +51,7 @@ def allocate(
 
     `shuffle` seeds the control in which the same ranks go to other modules.
     """
-    sites = adaptable(modules, config.targets)
+    sites = adaptable(modules, config)
     lowest = int(config.skip_lowest * (1 + max(site.layer for site in sites)))
     sites = [site for site in sites if site.layer >= lowest]
     if accuracies is None:
@@ -66,7 +66,7 @@ def allocate(
     return {
         site.matrices[role]: rank
         for site, rank in zip(sites, ranks, strict=True)
-        for role in config.targets
+        for role in config.roles
         if role in site.matrices
     }
 

@@ -5,6 +5,7 @@ token's margin, gives the grades at every threshold. The rank lies in the model'
 token's logits and nothing that later tokens read.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,13 +32,19 @@ def measure_balance(
     lm: LanguageModel, validation: Sequence[Question], base: Sequence[OwnAnswer], config: Config
 ) -> Balance:
     """`base` holds the base model's answers to the same questions."""
-    token, style = decline_token(lm, config), lm.encoder.written_style
-    prompts = lm.encoder.prompts([lm.encoder.render(question, style, ()) for question in validation])
-    trees = [Tree(prompt, ((token,),)) for prompt in prompts]
-    margins = np.concatenate(lm.engine.per_tree(trees, lambda window: _margins(lm.engine, window, token)))
-    tried = {each.question: each.grade for each in attempts(lm, [q for q in validation if q.answerable], config)}
-    grades = [tried.get(question.id, "wrong") for question in validation]
+    margins, grades = margins_and_grades(lm, validation, config)
     return choose_balance(margins, grades, [each.grade for each in base], config.train.wrong_price)
+
+
+def margins_and_grades(
+    lm: LanguageModel, questions: Sequence[Question], config: Config
+) -> tuple[np.ndarray, list[str]]:
+    """By how much the decline leads on each question, and the grade that the question gets if it is answered."""
+    token, style = decline_token(lm, config), lm.encoder.written_style
+    prompts = lm.encoder.prompts([lm.encoder.render(question, style, ()) for question in questions])
+    margins = _all_margins(lm.engine, [Tree(prompt, ((token,),)) for prompt in prompts], token)
+    tried = {each.question: each.grade for each in attempts(lm, [q for q in questions if q.answerable], config)}
+    return margins, [tried.get(question.id, "wrong") for question in questions]
 
 
 def choose_balance(margins: np.ndarray, grades: Sequence[str], base: Sequence[str], price: float | None) -> Balance:
@@ -79,16 +86,19 @@ def write_shift(
     layer = engine.model.get_submodule(module)
     detector = _detector(engine, module, moved, unmoved)
     direction = engine.within_memory(_direction, engine, module, token, moved)
-    prompts = [Tree(tree.prefix, ((token,),)) for tree in moved[:: -(-len(moved) // CHECKED_PROMPTS)]]
-
-    def mean_margin() -> float:
-        return float(np.mean(engine.per_tree(prompts, lambda window: _margins(engine, window, token))))
-
-    before, up = mean_margin(), layer.lora_B["default"].weight.data
+    checked = _first_tokens(moved, token, CHECKED_PROMPTS)
+    # The final norm bends a large shift. In a small one, the correction would measure only rounding.
+    before = _all_margins(engine, checked, token) if abs(shift) >= 1 else None
+    up = layer.lora_B["default"].weight.data
     layer.lora_A["default"].weight.data[-1] = detector
     up[:, -1] = shift * direction / layer.scaling["default"]
-    if abs(shift) >= 1:  # the final norm bends a large shift; in a small one, this would measure only rounding
-        up[:, -1] /= float(np.clip((mean_margin() - before) / shift, 0.5, 2))
+    if before is not None:
+        up[:, -1] /= float(np.clip((_all_margins(engine, checked, token) - before).mean() / shift, 0.5, 2))
+
+
+def _first_tokens(trees: Sequence[Tree], token: int, most: int) -> list[Tree]:
+    """An even sample of the prompts, each followed by the token."""
+    return [Tree(tree.prefix, ((token,),)) for tree in trees[:: math.ceil(len(trees) / most)]]
 
 
 def _detector(engine: Engine, module: str, moved: Sequence[Tree], unmoved: Sequence[Tree]) -> Tensor:
@@ -108,13 +118,17 @@ def _direction(engine: Engine, module: str, token: int, trees: Sequence[Tree]) -
     """The smallest change to the module's output that raises the margin by one nat, from its gradient."""
     layer = engine.model.get_submodule(module)
     change = torch.zeros(layer.out_features, device=layer.weight.device, requires_grad=True)
-    prompts = [Tree(tree.prefix, ((token,),)) for tree in trees[:: -(-len(trees) // SLOPE_PROMPTS)]]
+    prompts = _first_tokens(trees, token, SLOPE_PROMPTS)
     engine.model.requires_grad_(False)
     with layer.register_forward_hook(lambda _, inputs, output: output + change.to(output.dtype)):
         parts = [[each] for each in prompts] if engine.limits.memory_is_short else [prompts]
         slopes = [torch.autograd.grad(_margins(engine, part, token).mean(), change)[0] for part in parts]
     slope = torch.stack(slopes).mean(0)
     return slope / slope.square().sum()
+
+
+def _all_margins(engine: Engine, trees: Sequence[Tree], token: int) -> np.ndarray:
+    return np.concatenate(engine.per_tree(trees, lambda window: _margins(engine, window, token)))
 
 
 def _margins(engine: Engine, trees: Sequence[Tree], token: int) -> Tensor:

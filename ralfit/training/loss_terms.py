@@ -111,12 +111,11 @@ def total_loss(engine: Engine, terms: Sequence[LossTerm]) -> Tensor:
     """The terms' summed loss, from one packed pass. The losses themselves are small, and run on the CPU."""
     predictions = engine.predict([tree for term in terms for tree in term.trees])
     branches = [sum(len(tree.branches) for tree in term.trees) for term in terms]
-    tokens = [int(part.sum()) for part in np.split(predictions.lengths, np.cumsum(branches)[:-1])]
-    widths = [0 if term.watched is None else term.watched.shape[1] for term in terms]
-    targets = np.repeat(predictions.targets[:, None], 1 + max(widths), axis=1)
-    for term, part in zip(terms, np.split(targets, np.cumsum(tokens)[:-1]), strict=True):
-        if term.watched is not None:
-            part[:, 1 : 1 + term.watched.shape[1]] = term.watched
-    values = predictions.log_probs(targets).cpu()
-    parts = zip(terms, predictions.sums(values[:, 0]).split(branches), values[:, 1:].split(tokens), widths, strict=True)
-    return torch.stack([term.loss(sums, watched[:, :width]) for term, sums, watched, width in parts]).sum()
+    starts = np.cumsum([0, *predictions.lengths])[np.cumsum([0, *branches[:-1]])]
+    watched = [np.zeros((0, 0), dtype=int) if term.watched is None else term.watched for term in terms]
+    positions = [start + np.indices(each.shape)[0].ravel() for start, each in zip(starts, watched, strict=True)]
+    tokens = [predictions.targets, *(each.ravel() for each in watched)]
+    values = predictions.log_probs_of(np.concatenate([np.arange(len(tokens[0])), *positions]), np.concatenate(tokens))
+    own, *others = values.cpu().split(list(map(len, tokens)))
+    parts = zip(terms, predictions.sums(own).split(branches), others, watched, strict=True)
+    return torch.stack([term.loss(sums, other.view(each.shape)) for term, sums, other, each in parts]).sum()

@@ -184,7 +184,7 @@ def _within_budget(batch: list[LossTerm], budget: int) -> list[tuple[int, list[L
         for tree in term.trees:
             size += len(tree.prefix) - shared_length(previous, tree.prefix) + sum(len(b) - 1 for b in tree.branches)
             previous = tree.prefix
-        if groups and groups[-1][0] + size <= 2 * budget:
+        if groups and groups[-1][0] + size <= budget:
             groups[-1] = (groups[-1][0] + size, [*groups[-1][1], term])
         else:
             groups.append((size, [term]))

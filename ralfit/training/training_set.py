@@ -127,7 +127,8 @@ def anchor_rows(lm: LanguageModel, ordinary: Sequence[Question], style: str, max
         predictions = engine.predict(window)
         tops = torch.cat([chunk.topk(TOP_TOKENS).indices for chunk in predictions.distributions()]).cpu()
         tops = torch.cat([tops, hedges.expand(len(tops), -1)], dim=1)
-        both = predictions.log_probs(np.column_stack([predictions.targets, tops])).cpu()
+        positions = np.arange(len(tops))[:, None]
+        both = predictions.log_probs_of(positions, np.column_stack([predictions.targets, tops])).cpu()
         sizes = [sum(map(len, tree.branches)) for tree in window]
         tokens, values = tops.split(sizes), both[:, 1:].split(sizes)
         sums = predictions.sums(both[:, 0]).split([len(tree.branches) for tree in window])

@@ -111,7 +111,7 @@ def test_skipping_empty_tiles_changes_neither_attention_nor_its_gradients(seed):
     key, value = (torch.randn(2, 2, stem + length, 8, requires_grad=True) for _ in range(2))
     ours = attention.packed_attention(None, query, key, value, mask)[0]
     stock = torch.nn.functional.scaled_dot_product_attention(query, key, value, mask, enable_gqa=True).transpose(1, 2)
-    assert sum(block.mask.numel() for block in attention._plans[mask]) < 0.85 * mask.numel()
+    assert sum(block.mask.numel() for block in attention._plans[mask]) < 0.85 * mask.numel() * query.shape[1]
     gradients = [torch.autograd.grad(each.square().sum(), (query, key, value)) for each in (ours, stock)]
     torch.testing.assert_close((ours, gradients[0]), (stock, gradients[1]), atol=1e-3, rtol=1e-3)
     del mask
