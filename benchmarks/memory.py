@@ -13,10 +13,11 @@ from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.config.data import DataConfig
 from ralfit.data.corpus import read_corpus
 from ralfit.edits.lora import new_lora
+from ralfit.engine.fused import can_fuse
 from ralfit.model.discovery import survey
 from ralfit.model.language_model import LanguageModel
 from ralfit.model.loading import skeleton
-from ralfit.model.memory import GIB, needed_bytes
+from ralfit.model.memory import GIB, WORKING_BYTES, token_bytes, weight_bytes
 
 
 def main(data: str, name: str, *sizes: str) -> None:
@@ -39,7 +40,8 @@ def main(data: str, name: str, *sizes: str) -> None:
                 lm.engine.predict(batch).sums().sum().backward()
                 optimizer.step()
             peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - libraries
-            estimate = needed_bytes(shape, 4, False, len(distinct))
+            activations = len(distinct) * token_bytes(shape, 4, can_fuse(shape, torch.float32)).trained
+            estimate = weight_bytes(shape, 4, False) + WORKING_BYTES + activations
             print(f"{len(distinct)} tokens: estimated {estimate / GIB:.2f} GiB, measured {peak / GIB:.2f} GiB")
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from isolation import in_new_process, median
 from models import SHAPES, SMALL, add_model_options, chosen_model
-from workloads import Bench, Outcome, Workload, as_peer, catalog
+from workloads import SQUAD, Bench, Outcome, Workload, as_peer, catalog
 
 import ralfit  # noqa: F401  (turns telemetry off)
 
@@ -81,11 +81,14 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", help="only the peer settings whose names contain one of these")
     parser.add_argument("--scale", type=float, default=1, help="multiplies each workload's number of questions")
     parser.add_argument("--seed", type=int, default=0, help="chooses the questions")
+    parser.add_argument("--passages", default=SQUAD, help="the file of questions about passages, within --data")
+    parser.add_argument("--joined", type=int, default=1, help="makes each passage of this many")
     parser.add_argument("--options", type=json.loads, default={}, help='such as {"runtime.cuda_graphs": true}')
     args, agreed = parser.parse_args(), True
     with tempfile.TemporaryDirectory() as folder:
         model = chosen_model(args.model, args.data, Path(folder))
         bench = Bench(model, args.data.resolve(), args.scale, args.seed, args.options, args.model in SHAPES)
+        bench.passages, bench.joined = args.passages, args.joined
         print(HEADER)
         for name in args.only:
             ours, rows = compare(workloads[name], bench, args.peers, args.runs, in_new_process)

@@ -19,6 +19,7 @@ from ralfit.flows.runner import Runner
 from ralfit.flows.settings import FLOW_NAME, ray_address
 from ralfit.flows.ui import publish
 from ralfit.flows.watching import when_stopped
+from ralfit.process import collect_cycles_seldom
 from ralfit.runtime.session import Session, Stopped
 from ralfit.runtime.ui import AFTER_STATUS
 from ralfit.storage.runs import RunRecord, Runs, check_task_name
@@ -45,6 +46,7 @@ def record_run(
     name: str, config: Config, rerun: list[str] | None, graph: Callable[[Runner], RunResult], **arguments: object
 ) -> RunResult:
     """`arguments` are the flow's own, which a rerun needs."""
+    collect_cycles_seldom()  # for a deployment's process; a command has done it already
     preflight.check(config)
     runs, rerun = Runs(Store()), rerun or []
     attempts = runs.attempts(flow_run.id) if rerun else []

@@ -3,6 +3,7 @@
 pyproject.toml caps the releases of those libraries, and tests/test_process.py tries each function.
 """
 
+import atexit
 import ctypes
 import gc
 import logging
@@ -74,9 +75,11 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MMAP_BYTES)
 
 
+@cache
 def collect_cycles_seldom() -> None:
     """The imports make a million objects that live on, and each full search for cycles walks them all."""
     gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # or Python searches once more as it ends
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -7,9 +8,10 @@ from typing import NamedTuple
 
 import pytest
 
-import ralfit  # noqa: F401  (turns telemetry off before anything else is imported)
+from ralfit.process import collect_cycles_seldom  # importing ralfit first turns telemetry off
 
 os.environ["PREFECT_HOME"] = tempfile.mkdtemp(prefix="ralfit-prefect-")
+collect_cycles_seldom()
 
 
 class Outcome(NamedTuple):
@@ -21,6 +23,13 @@ class Outcome(NamedTuple):
     def json(self):
         assert self.code == 0, self.err
         return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """Every load and unload of a model looks for cycles, which would walk all that the libraries have imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

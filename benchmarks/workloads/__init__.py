@@ -6,7 +6,7 @@ import resource
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -43,6 +43,8 @@ class Bench:
     seed: int
     options: dict[str, Any]
     random_weights: bool = False
+    passages: str = SQUAD
+    joined: int = 1  # passages in one, to make long ones
 
     @property
     def device(self) -> str:
@@ -59,10 +61,12 @@ class Bench:
     def about_passages(self, on_cpu: int) -> list[Question]:
         """Whole passages, each with its questions side by side."""
         passages = defaultdict(list)
-        for question in _all_questions(self.data / SQUAD):
+        for question in _all_questions(self.data / self.passages):
             passages[question.context].append(question)
-        chosen = random.Random(self.seed).sample(list(passages.values()), len(passages))
-        return [question for passage in chosen for question in passage][: self.count(on_cpu)]
+        chosen = random.Random(self.seed).sample(list(passages), len(passages))
+        groups = [chosen[start : start + self.joined] for start in range(0, len(chosen), self.joined)]
+        asked = [replace(each, context="\n\n".join(group)) for group in groups for each in passages[group[-1]]]
+        return asked[: self.count(on_cpu)]
 
     def tuner(self, options: dict[str, Any] | None = None) -> Tuner:
         return Tuner(self.model, "paper", self.options | (options or {}))
@@ -136,9 +140,9 @@ def scores_agree(ours: Sequence[float], theirs: Sequence[float]) -> tuple[bool, 
 
 
 def catalog() -> dict[str, Workload]:
-    from workloads import generation, passage_training, probing, scoring, training
+    from workloads import generation, passage_training, probing, scoring, training, whole_job
 
-    modules = (scoring, training, passage_training, probing, generation)
+    modules = (scoring, training, passage_training, probing, generation, whole_job)
     return {name: workload for module in modules for name, workload in module.WORKLOADS.items()}
 
 

@@ -3,16 +3,17 @@
 import shutil
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from ralfit.data.prompts import Example
 from ralfit.data.question import Question
+from ralfit.engine.packing import Tree
 from ralfit.model.encoding import Encoder
 from ralfit.model.loading import load_encoder
-from workloads import Bench, Outcome, Peer, Workload, timed
+from workloads import Bench, Outcome, Peer, Workload, floor, timed
 from workloads.llama_cpp import WEIGHT_TYPES, served
 
 COMPARED_CHARACTERS = 3  # with random weights: nearly every token is then a tie, so answers soon part ways
@@ -39,31 +40,40 @@ def ours(setting: Setting, bench: Bench) -> Outcome:
     outcome = timed(lambda: lm.write(examples, setting.max_tokens, setting.samples))
     texts = [each.text for answers in outcome.result for each in answers[bool(setting.samples) :]]
     work = f"{len(examples)} questions" + f", {1 + setting.samples} answers each" * bool(setting.samples)
-    return setting.compared(bench, outcome._replace(result=texts, work=work))
+    written = zip(lm.encoder.prompts(examples), outcome.result, strict=True)
+    least = floor(
+        lm.engine.model, [Tree(prompt, tuple(each.tokens for each in answers)) for prompt, answers in written]
+    )
+    return setting.compared(bench, outcome._replace(result=texts, work=work, floor=least))
 
 
 def stock(setting: Setting, batch: int, bench: Bench) -> Outcome:
-    """`batch` counts sequences. Prompts are sorted by length, so that there is little padding."""
     model, encoder = bench.stock()[0], load_encoder(bench.tuner().config.model)
-    examples, answers, chat = setting.examples(bench, encoder), 1 + setting.samples, setting.style == "chat"
+    examples, write = setting.examples(bench, encoder), stock_writer(model, encoder, setting, batch)
+    torch.manual_seed(bench.seed)
+    return setting.compared(bench, timed(lambda: write(examples)))
+
+
+def stock_writer(model: Any, encoder: Encoder, setting: Setting, batch: int) -> Callable[[list[Example]], list[str]]:
+    """`batch` counts sequences. Prompts are sorted by length, so that there is little padding."""
+    answers, chat = 1 + setting.samples, setting.style == "chat"
     stops = [token for token in range(len(encoder.tokenizer)) if encoder.ends_answer(token, chat)]
     options = {"max_new_tokens": setting.max_tokens, "eos_token_id": stops, "pad_token_id": min(encoder.end_tokens)}
     if setting.samples:
         options |= {"top_k": 0, "top_p": 1.0, "temperature": 1.0, "num_return_sequences": answers}
     encoder.tokenizer.pad_token = encoder.tokenizer.eos_token
-    torch.manual_seed(bench.seed)
 
-    def run() -> list[str]:
+    def write(examples: list[Example]) -> list[str]:
         prompts, texts, size = encoder.prompts(examples), [], max(1, batch // answers)
         order = np.argsort(list(map(len, prompts)), kind="stable")
         for start in range(0, len(order), size):
             rows = {"input_ids": [list(prompts[at]) for at in order[start : start + size]]}
             inputs = encoder.tokenizer.pad(rows, padding_side="left", return_tensors="pt").to(model.device)
-            output = model.generate(**inputs, do_sample=bool(setting.samples), **options)
+            output = model.generate(**inputs, do_sample=bool(setting.samples), use_cache=True, **options)
             texts += map(encoder.decode, output[:, inputs["input_ids"].shape[1] :].tolist())
         return [text for at in np.argsort(order) for text in texts[at * answers :][:answers]]
 
-    return setting.compared(bench, timed(run))
+    return write
 
 
 def llama_server(setting: Setting, weight_type: str, slots: int, bench: Bench) -> Outcome:

@@ -75,12 +75,14 @@ def trl(imitate: bool, changes: dict[str, Any], bench: Bench) -> Outcome:
     trees = _trees(encoder, questions, imitate)
     before = _fit(engine, trees)
     with stock_lora(model, config) as adapter:
-        outcome = timed(lambda: (_sft if imitate else train_with_trl)(adapter, encoder, questions, config, **changes))
+        outcome = timed(
+            lambda: (sft_with_trl if imitate else train_with_trl)(adapter, encoder, questions, config, **changes)
+        )
         adapter.gradient_checkpointing_disable()
         return outcome._replace(result=_fit(guarded_engine(model.eval()), trees) - before)
 
 
-def _sft(adapter: Any, encoder: Encoder, questions: list[Question], config: Config, **changes: Any) -> None:
+def sft_with_trl(adapter: Any, encoder: Encoder, questions: list[Question], config: Config, **changes: Any) -> None:
     from datasets import Dataset
     from transformers import PrinterCallback
     from trl import SFTConfig, SFTTrainer

@@ -42,12 +42,14 @@ _RULES = {
 def _rule(name: str) -> Rule:
     """A rule that is found in the data is named by its kind and its text, as in `with:indeed`."""
     kind, _, text = name.partition(":")
-    found = {
-        "always": Rule(f"the answer {text!r} wherever it is offered", text.__eq__),
-        "with": Rule(f"an answer with {text!r} in it", lambda answer: text in _tokens(answer)),
-        "without": Rule(f"an answer without {text!r} in it", lambda answer: text not in _tokens(answer)),
-    }
-    return (_RULES | found)[kind]
+    match kind:
+        case "always":
+            return Rule(f"the answer {text!r} wherever it is offered", text.__eq__)
+        case "with":
+            return Rule(f"an answer with {text!r} in it", lambda answer: text in _tokens(answer))
+        case "without":
+            return Rule(f"an answer without {text!r} in it", lambda answer: text not in _tokens(answer))
+    return _RULES[kind]
 
 
 def _tokens(answer: str) -> set[str]:

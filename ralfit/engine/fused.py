@@ -21,17 +21,21 @@ Gradients = tuple[Tensor | None, ...]
 Turn = tuple[Tensor, Tensor]  # RoPE's cosines, and its sines with the first half negated
 
 
-def reordered_bytes(model: Any, dtype: torch.dtype) -> int:
-    """What `fuse_layers` adds to the model's memory: a copy for each direction. Needs no weights."""
+def can_fuse(model: Any, dtype: torch.dtype) -> bool:
+    """Needs no weights."""
+    known = model.config.model_type in FAMILIES and type(model).__module__.startswith("transformers.")
+    plain = all(type(each) is nn.Linear for each in model.modules() if isinstance(each, nn.Linear))  # not quantised
+    return known and plain and model.config.hidden_act == "silu" and dtype != torch.float16
+
+
+def reordered_bytes(model: Any, dtype: torch.dtype, free: float) -> int:
+    """Of a copy of the matrices for each direction, or 0 where they would not pay or would leave too little free."""
     size = sum(each.weight.numel() for each in model.modules() if type(each) is nn.Linear) * dtype.itemsize
-    pays = dtype == torch.bfloat16 and size <= MAX_REORDERED and process.computes_bfloat16("cpu")
-    return 2 * size if pays and _is_known(model) else 0
+    pays = dtype == torch.bfloat16 and process.computes_bfloat16("cpu") and size <= min(MAX_REORDERED, free / 6)
+    return 2 * size if pays and can_fuse(model, dtype) else 0
 
 
-def fuse_layers(model: Any) -> None:
-    if not _is_known(model) or model.dtype == torch.float16:
-        return
-    reordered = reordered_bytes(model, model.dtype) > 0
+def fuse_layers(model: Any, reordered: bool) -> None:
     for layer in model.get_decoder().layers:
         layer.forward = _Layer(layer, reordered)
     head = model.get_output_embeddings()
@@ -42,12 +46,6 @@ def fuse_layers(model: Any) -> None:
         return matrix.times(states) if usual else stock(states)
 
     head.forward = logits
-
-
-def _is_known(model: Any) -> bool:
-    known = model.config.model_type in FAMILIES and type(model).__module__.startswith("transformers.")
-    plain = all(type(each) is nn.Linear for each in model.modules() if isinstance(each, nn.Linear))  # not quantised
-    return known and plain and model.config.hidden_act == "silu"
 
 
 class _Layer:

@@ -13,7 +13,7 @@ from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.data.question import Question
 from ralfit.engine import attention
 from ralfit.engine.core import Engine
-from ralfit.engine.fused import fuse_layers, reordered_bytes
+from ralfit.engine.fused import can_fuse, fuse_layers, reordered_bytes
 from ralfit.engine.guard import guarded_engine
 from ralfit.errors import InputError
 from ralfit.model.encoding import Encoder
@@ -134,17 +134,19 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
 
 def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
     model = load_model(config, runtime)
-    if model.device.type == "cpu":
+    device, devices = model.device.type, len({parameter.device for parameter in model.parameters()})
+    free, fused = sum(free_bytes(device)[:devices]), device == "cpu" and can_fuse(model, model.dtype)
+    if fused:
+        copies = reordered_bytes(model, model.dtype, free)
+        fuse_layers(model, reordered=copies > 0)
+        free -= copies
+    if device == "cpu":
         process.keep_freed_memory()
-        fuse_layers(model)
         if process.takes_custom_attention(model) and model.dtype == torch.bfloat16:
             model.set_attn_implementation(attention.NAME)
     engine = guarded_engine(model, runtime.pack_tokens)
     if runtime.pack_tokens is None:
-        devices = len({parameter.device for parameter in model.parameters()})
-        free = sum(free_bytes(model.device.type)[:devices])
-        free -= reordered_bytes(model, model.dtype) if model.device.type == "cpu" else 0
-        fit_limits(engine.limits, token_bytes(model, model.dtype.itemsize), free)
+        fit_limits(engine.limits, token_bytes(model, model.dtype.itemsize, fused), free)
     return engine
 
 

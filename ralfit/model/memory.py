@@ -22,6 +22,7 @@ SMALLEST_PASS = 128  # tokens; a model is refused if training would not fit even
 WORKING_BYTES = 2**28  # the adapter, its optimiser, and the logits of one chunk
 USABLE = 0.9  # of what the weights leave free
 SLACK = 1.4  # temporary tensors leave gaps between those that are kept; measured with glibc's allocator
+_CHANGED_LOGITS = ("final_logit_softcapping", "logit_scale", "logits_scaling")
 
 
 def is_quantized(shape: Any, config: ModelConfig) -> bool:
@@ -39,30 +40,35 @@ def weight_bytes(shape: Any, itemsize: int, quantized: bool) -> float:
 
 
 class TokenBytes(NamedTuple):
-    trained: int  # what the backward pass keeps of it: every layer's activations, and its logits
+    trained: int  # what the backward pass keeps of it: every layer's activations, and any changed logits
     recomputed: int  # the same when it keeps only the layers' inputs
     cached: int  # its keys and values
 
 
-def token_bytes(model: Any, itemsize: int) -> TokenBytes:
+def token_bytes(model: Any, itemsize: int, fused: bool = False) -> TokenBytes:
     config = model.config.get_text_config(decoder=True)
     vocabulary, hidden = model.get_output_embeddings().weight.shape
     layers = len(layers_of(model.get_decoder())) * (2 if model.config.is_encoder_decoder else 1)
     heads = getattr(config, "num_attention_heads", None) or 1
     head_size = getattr(config, "head_dim", None) or hidden // heads
     groups = getattr(config, "num_key_value_heads", None) or heads
-    # Two norms keep their inputs in float32. Attention keeps four tensors and a LoRA's input, a gated FFN four in all.
-    layer = 2 * hidden * 4 + (5 * heads * head_size + 4 * _ffn_width(config, hidden)) * itemsize
+    ffn = _ffn_width(config, hidden)
+    logits = 4 * vocabulary * any(getattr(config, name, None) for name in _CHANGED_LOGITS)
+    if fused:  # each norm's input and output, attention's two and three of the FFN
+        layer = (4 * hidden + 2 * (heads + groups) * head_size + 3 * ffn) * itemsize
+    else:  # two norms keep their inputs in float32; attention keeps four tensors and a LoRA's input, a gated FFN four
+        layer = 2 * hidden * 4 + (5 * heads * head_size + 4 * ffn) * itemsize
     return TokenBytes(
-        trained=int(SLACK * (layers * layer + 4 * vocabulary)),
-        recomputed=int(SLACK * (layers * hidden * itemsize + 2 * layer + 4 * vocabulary)),
+        trained=int(SLACK * (layers * layer + logits)),
+        recomputed=int(SLACK * (layers * hidden * itemsize + 2 * layer + logits)),
         cached=layers * 2 * groups * head_size * itemsize,
     )
 
 
-def needed_bytes(shape: Any, itemsize: int, quantized: bool, tokens: int = SMALLEST_PASS) -> float:
-    """The peak of a training step that holds this many tokens, without recomputing activations."""
-    return weight_bytes(shape, itemsize, quantized) + WORKING_BYTES + tokens * token_bytes(shape, itemsize).trained
+def needed_bytes(shape: Any, itemsize: int, quantized: bool) -> float:
+    """The peak of the smallest training step, without recomputing activations."""
+    activations = SMALLEST_PASS * token_bytes(shape, itemsize).trained
+    return weight_bytes(shape, itemsize, quantized) + WORKING_BYTES + activations
 
 
 def free_bytes(device: str) -> list[int]:
@@ -109,8 +115,7 @@ def placement(shape: Any, config: ModelConfig, dtype: torch.dtype, device: str, 
 def fit_limits(limits: Limits, token: TokenBytes, free: float) -> None:
     """Lower the limits to what fits in the bytes that the weights leave free. The cache gets half of them."""
     spare = USABLE * free - WORKING_BYTES
-    # A training step holds one pass at a time, or more where a single question is larger.
-    if spare < 2 * limits.budget * token.trained:
+    if spare < limits.budget * token.trained:
         limits.training_budget = min(limits.budget, _rounded_down(spare / token.trained))
     limits.budget = min(limits.budget, _rounded_down(spare / 2 / (CACHED_BATCHES * token.cached)))
 

@@ -1,6 +1,7 @@
 """What training a model would take on this machine, from its configuration alone."""
 
 from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.engine.fused import can_fuse, reordered_bytes
 from ralfit.engine.guard import model_limits
 from ralfit.model import memory
 from ralfit.model.loading import load_encoder, pick_device, pick_dtype, skeleton
@@ -16,14 +17,17 @@ def planned_peak(config: ModelConfig, runtime: RuntimeConfig, longest: int) -> i
     dtype = pick_dtype(config, device)
     several = memory.placement(shape, config, dtype, device) != device
     free = memory.free_bytes(device)
-    weights = memory.weight_bytes(shape, dtype.itemsize, memory.is_quantized(shape, config))
-    token, limits = memory.token_bytes(shape, dtype.itemsize), model_limits(shape, device, runtime.pack_tokens)
+    quantized = memory.is_quantized(shape, config)
+    weights = memory.weight_bytes(shape, dtype.itemsize, quantized)
+    fused = device == "cpu" and not quantized and can_fuse(shape, dtype)
+    weights += reordered_bytes(shape, dtype, free[0] - weights) if fused else 0
+    token, limits = memory.token_bytes(shape, dtype.itemsize, fused), model_limits(shape, device, runtime.pack_tokens)
     if runtime.pack_tokens is None:
         memory.fit_limits(limits, token, (sum(free) if several else free[0]) - weights)
     if budget := limits.training_budget:
-        held = max(budget * token.trained, max(2 * budget, longest) * token.recomputed)
+        held = max(budget * token.trained, max(budget, longest) * token.recomputed)
     else:
-        held = max(2 * limits.budget, longest) * token.trained
+        held = max(limits.budget, longest) * token.trained
     return int(weights + memory.WORKING_BYTES + held)
 
 

@@ -24,7 +24,7 @@ def engines(kind, dtype=torch.float32):
         for vector in (each for each in model.parameters() if each.dim() == 1):
             vector.uniform_(0.5, 1.5)
         model.to(dtype)
-    fused.fuse_layers(models[1])
+    fused.fuse_layers(models[1], reordered=fused.reordered_bytes(models[1], dtype, 2**30) > 0)
     return list(map(guarded_engine, models))
 
 
@@ -109,3 +109,7 @@ def test_a_gate_on_a_factor_is_obeyed(dtype):
                 module.register_forward_hook(lambda _, inputs, output: 0 * output)
         _, *gradients = scores_and_gradients(engine)
     assert not any(each.any() for each in gradients)
+
+
+def test_matrices_are_not_copied_where_memory_is_short():
+    assert fused.reordered_bytes(tiny.model(), torch.bfloat16, free=100_000) == 0

@@ -7,6 +7,7 @@ import transformers
 
 from ralfit.config import ModelConfig, RuntimeConfig
 from ralfit.edits.lora import new_lora
+from ralfit.engine.fused import fuse_layers
 from ralfit.engine.guard import guarded_engine
 from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
@@ -68,8 +69,12 @@ def test_a_model_too_large_is_refused_with_what_would_fit(tmp_path, gpus):
         place(2)
 
 
-def test_the_estimate_of_a_token_is_what_the_backward_pass_keeps():
-    engine, kept = guarded_engine(tiny.model(hidden_size=64, intermediate_size=192, head_dim=16)), {}
+@pytest.mark.parametrize("fused", [False, True])
+def test_the_estimate_of_a_token_is_what_the_backward_pass_keeps(fused):
+    sizes = {"hidden_size": 64, "intermediate_size": 192, "head_dim": 16, "num_hidden_layers": 8}
+    engine, kept = guarded_engine(tiny.model(**sizes)), {}
+    if fused:
+        fuse_layers(engine.model, reordered=False)
 
     def keep(tensor):
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
@@ -80,11 +85,11 @@ def test_the_estimate_of_a_token_is_what_the_backward_pass_keeps():
     with new_lora(engine.model, ranks, 2, 0, 0), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         engine.predict(trees).sums()
     assert memory.SLACK * sum(kept.values()) / 1024 == pytest.approx(
-        memory.token_bytes(engine.model, 4).trained, rel=0.25
+        memory.token_bytes(engine.model, 4, fused).trained, rel=0.25
     )
 
 
 def test_little_memory_lowers_the_budget_of_training(tiny_model, monkeypatch):
     monkeypatch.setattr("ralfit.model.loading.free_bytes", lambda _: [(memory.WORKING_BYTES + 3e6) / memory.USABLE])
     engine = load_engine(ModelConfig(name=str(tiny_model), dtype="float32"), RuntimeConfig(device="cpu"))
-    assert engine.within_memory(lambda: (engine.limits.budget, engine.limits.memory_is_short)) == (256, True)
+    assert engine.within_memory(lambda: (engine.limits.budget, engine.limits.memory_is_short)) == (512, True)
