@@ -4,6 +4,7 @@ On a small model a CPU spends as long on the operations between the matrix produ
 itself is the model's own. A layer with a hook or an unusual adapter in it runs as transformers wrote it.
 """
 
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -38,14 +39,6 @@ def reordered_bytes(model: Any, dtype: torch.dtype, free: float) -> int:
 def fuse_layers(model: Any, reordered: bool) -> None:
     for layer in model.get_decoder().layers:
         layer.forward = _Layer(layer, reordered)
-    head = model.get_output_embeddings()
-    stock, matrix = head.forward, Matrix(head.weight, head.bias, reordered)
-
-    def logits(states: Tensor) -> Tensor:
-        usual = matrix.frozen and states.dim() == 2 and not torch.is_grad_enabled()
-        return matrix.times(states) if usual else stock(states)
-
-    head.forward = logits
 
 
 class _Layer:
@@ -55,7 +48,7 @@ class _Layer:
         self.places += [(layer.mlp, f"{name}_proj") for name in ("gate", "up", "down")]
         linears = [getattr(*place) for place in self.places]
         self.matrices = [Matrix(each.weight, each.bias, reordered) for each in linears]
-        self.others = [each for each in layer.modules() if each is not layer and each not in linears]
+        self.others = {name: each for name, each in layer.named_modules() if name and each not in linears}
         self.norm, self.second_norm = _Norm(layer.input_layernorm), _Norm(layer.post_attention_layernorm)
         self.head_norms = [_Norm(each) for name, each in self.attention.named_children() if name.endswith("_norm")]
         self.size = self.attention.head_dim
@@ -65,8 +58,7 @@ class _Layer:
         attention, attend = self.attention, process.attention_of(self.attention.config)
         found = [projection(getattr(*place), each) for place, each in zip(self.places, self.matrices, strict=True)]
         usable = [each for each in found if each]
-        unusual = attention.training or attend is None or any(map(process.has_hooks, self.others))
-        if unusual or len(usable) < len(found):
+        if len(usable) < len(found) or attend is None or attention.training or not self._is_as_built():
             return self.stock(hidden, **options)
         before, after = usable[:3], usable[3:]
         cos, sin = options.pop("position_embeddings")
@@ -77,6 +69,11 @@ class _Layer:
         mask = options.pop("attention_mask")
         attended, _ = attend(attention, query, key, value, mask, scaling=attention.scaling, **options)
         return _AfterAttention.apply(self.second_norm, after, hidden, attended, *_trained(after))
+
+    def _is_as_built(self) -> bool:
+        """An adapter can also put a trained copy in the place of a norm, or of a whole block."""
+        same = all(attrgetter(name)(self.layer) is each for name, each in self.others.items())
+        return same and not any(map(process.has_hooks, self.others.values()))
 
 
 def _trained(projections: list[Projection]) -> list[Tensor]:

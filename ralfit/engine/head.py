@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ralfit.engine.matrices import Matrix, projection
+
 
 class Head:
     """The model's output layer, with whatever the model does to its logits afterwards (a cap, a scale)."""
@@ -16,6 +18,7 @@ class Head:
     def __init__(self, model: Any) -> None:
         self.model = model
         weight = self.layer.weight
+        self.matrix: Matrix | None = None  # a faster form of the layer, for passes without gradients
         # A CPU normalises a few states at a time, within its cache, but reads the layer once for many.
         self.chunk = max(16, (2**20 if weight.is_cpu else 2**26) // len(weight))
         self.chunks_at_once = 12 if weight.is_cpu else 1
@@ -29,8 +32,11 @@ class Head:
 
     def logits(self, states: Tensor) -> Iterator[Tensor]:
         """For each `chunk` of the states, in the model's precision."""
+        layer = self.layer if self._bare else self._through_model
+        if self.matrix and type(layer) is nn.Linear and not torch.is_grad_enabled() and projection(layer, self.matrix):
+            layer = self.matrix.times
         for many in states.split(self.chunk * self.chunks_at_once):
-            yield from (self.layer(many) if self._bare else self._through_model(many)).to(many.device).split(self.chunk)
+            yield from layer(many).to(many.device).split(self.chunk)
 
     def log_probs_at(self, states: Tensor, rows: np.ndarray, tokens: np.ndarray) -> Tensor:
         """The log-probability of each token after the state in its row."""

@@ -1,4 +1,4 @@
-"""Turns spans into forward passes of an unmodified model: packed, one sequence a row, or encoder-decoder."""
+"""Turns spans into forward passes of a model: packed, one sequence a row, or encoder-decoder."""
 
 import inspect
 from collections import defaultdict

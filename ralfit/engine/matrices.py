@@ -18,6 +18,9 @@ class Matrix:
     def __init__(self, weight: Tensor, bias: Tensor | None, reordered: bool) -> None:
         self.weight, self.bias, self.reordered, self.address = weight, bias, reordered, weight.data_ptr()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Matrix, (self.weight, self.bias, self.reordered)  # a reordered tensor cannot be copied
+
     @property
     def frozen(self) -> bool:
         return not self.weight.requires_grad and self.weight.data_ptr() == self.address

@@ -15,6 +15,7 @@ from ralfit.engine import attention
 from ralfit.engine.core import Engine
 from ralfit.engine.fused import can_fuse, fuse_layers, reordered_bytes
 from ralfit.engine.guard import guarded_engine
+from ralfit.engine.matrices import Matrix
 from ralfit.errors import InputError
 from ralfit.model.encoding import Encoder
 from ralfit.model.memory import fit_limits, free_bytes, is_quantized, placement, token_bytes
@@ -136,17 +137,18 @@ def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
     model = load_model(config, runtime)
     device, devices = model.device.type, len({parameter.device for parameter in model.parameters()})
     free, fused = sum(free_bytes(device)[:devices]), device == "cpu" and can_fuse(model, model.dtype)
+    copies = reordered_bytes(model, model.dtype, free) if fused else 0
     if fused:
-        copies = reordered_bytes(model, model.dtype, free)
         fuse_layers(model, reordered=copies > 0)
-        free -= copies
     if device == "cpu":
         process.keep_freed_memory()
         if process.takes_custom_attention(model) and model.dtype == torch.bfloat16:
             model.set_attn_implementation(attention.NAME)
     engine = guarded_engine(model, runtime.pack_tokens)
+    if copies:
+        engine.head.matrix = Matrix(engine.head.layer.weight, engine.head.layer.bias, reordered=True)
     if runtime.pack_tokens is None:
-        fit_limits(engine.limits, token_bytes(model, model.dtype.itemsize, fused), free)
+        fit_limits(engine.limits, token_bytes(model, model.dtype.itemsize, fused), free - copies)
     return engine
 
 

@@ -2,14 +2,17 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from peft import LoraConfig
 
-from ralfit.edits.lora import dropping_out, new_lora
+from ralfit.config import ModelConfig, RuntimeConfig
+from ralfit.edits.lora import attached, dropping_out, new_lora
 from ralfit.engine import fused
 from ralfit.engine.core import Tap
 from ralfit.engine.generation import View, generate
 from ralfit.engine.guard import guarded_engine
 from ralfit.engine.matrices import LowRank, Matrix, Projection
 from ralfit.engine.packing import Tree
+from ralfit.model.loading import load_engine
 from ralfit.training.trainer import recomputing_activations, trainable
 
 STEM = tuple(range(20, 100))
@@ -113,3 +116,15 @@ def test_a_gate_on_a_factor_is_obeyed(dtype):
 
 def test_matrices_are_not_copied_where_memory_is_short():
     assert fused.reordered_bytes(tiny.model(), torch.bfloat16, free=100_000) == 0
+
+
+@pytest.mark.parametrize("saved", ["lm_head", "input_layernorm", "self_attn", "layers.1"])
+def test_a_module_that_an_adapter_replaces_is_used(saved, tiny_model):
+    engine = load_engine(ModelConfig(name=str(tiny_model), dtype="bfloat16"), RuntimeConfig(device="cpu"))
+    before = np.concatenate(engine.score(TREES))
+    config = LoraConfig(target_modules=["model.layers.0.mlp.up_proj"], modules_to_save=[saved])
+    with attached(engine.model, config, 0):
+        for weight in trainable(engine.model.eval()):
+            weight.data *= 2
+        engine.model.requires_grad_(False)
+        assert np.abs(np.concatenate(engine.score(TREES)) - before).mean() > 1
