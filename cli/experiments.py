@@ -1,7 +1,7 @@
-"""`ralfit compare`, `ralfit sweep` and `ralfit mcq-study`."""
+"""`ralfit compare`, `ralfit sweep`, `ralfit mcq-study` and `ralfit diffusion-study`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +9,9 @@ from ralfit.cli.common import together
 from ralfit.cli.run import RUN_OPTIONS, run_and_print
 from ralfit.errors import InputError
 from ralfit.flows.typed import listed, parse_over
+
+if TYPE_CHECKING:
+    from ralfit.deployments.launch import Launcher
 
 
 def numbers(text: str) -> list[int]:
@@ -62,16 +65,31 @@ def sweep(json: bool, seeds: list[int] | None, over: Sequence[str], **given: Any
 @click.option("--sets", type=listed, help="Such as doubled-tf-swapped. Default: all.")
 def mcq_study(json: bool, seeds: list[int] | None, sets: list[str] | None, **given: Any) -> None:
     """Study how a true/false training set's make-up shapes option bias."""
+    from ralfit.thesis.mcq.sets import chosen_sets
+
+    sets = chosen_sets(sets)
+    launcher = _study_launcher(seeds, given)
+    from ralfit.flows.mcq_study import mcq_study
+
+    run_and_print(launcher, mcq_study, json, sets=sets, seeds=seeds)
+
+
+@click.command(context_settings={"default_map": {"recipe": "diffusion-study"}})
+@EXPERIMENT
+def diffusion_study(json: bool, seeds: list[int] | None, **given: Any) -> None:
+    """Generate adapters with COND P-DIFF, and score them beside baselines."""
+    launcher = _study_launcher(seeds, given)
+    from ralfit.flows.diffusion_study import diffusion_study
+
+    run_and_print(launcher, diffusion_study, json, seeds=seeds)
+
+
+def _study_launcher(seeds: list[int] | None, given: dict[str, Any]) -> "Launcher":
     from ralfit.config import resolve
-    from ralfit.data.mcq.study import chosen_sets
     from ralfit.deployments.launch import Launcher
     from ralfit.flows.points import seeded
 
     if given["method"] not in (None, "lora-sft") or given["folds"] not in (None, 1):
-        raise InputError("mcq-study trains a plain LoRA on one split of each set; repeat it with --seeds")
-    config, sets = resolve(**given), chosen_sets(sets)
-    seeded(config, seeds)
-    launcher = Launcher(config)
-    from ralfit.flows.mcq_study import mcq_study
-
-    run_and_print(launcher, mcq_study, json, sets=sets, seeds=seeds)
+        raise InputError("a study trains plain LoRAs on one split of each set; repeat it with --seeds")
+    seeded(config := resolve(**given), seeds)
+    return Launcher(config)

@@ -14,7 +14,7 @@ from ralfit.storage.files import explain
 
 COMMANDS = [
     *(run.run, run.rerun, eval.evaluate, judge.judge, ask.ask, export.export, data.data, options.options),
-    *(experiments.compare, experiments.sweep, experiments.mcq_study),
+    *(experiments.compare, experiments.sweep, experiments.mcq_study, experiments.diffusion_study),
     *(runs.runs, runs.show, runs.diff, upkeep.verify, upkeep.gc, serve.serve, serve.prefect_yaml),
 ]
 

@@ -30,3 +30,6 @@ deployments:
   - name: mcq-study
     entrypoint: ralfit.flows.mcq_study.mcq_study
     work_pool: *pool
+  - name: diffusion-study
+    entrypoint: ralfit.flows.diffusion_study.diffusion_study
+    work_pool: *pool

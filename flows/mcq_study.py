@@ -7,16 +7,17 @@ from typing import Annotated
 from pydantic import Field
 
 from ralfit.config import Config, resolve
-from ralfit.data.mcq.study import BASELINES, SETS, Parts, chosen_sets
 from ralfit.evaluation.results import RunResult
 from ralfit.flows.parameters import Data, Limit, Model, Options, RecipeName, Rerun, Seed
 from ralfit.flows.pipeline import Pipeline, subject
 from ralfit.flows.points import Seeds, seeded
 from ralfit.flows.recording import ralfit_flow, record_run
 from ralfit.flows.runner import Outcome, Runner, first_failure
+from ralfit.storage.artifacts import Ref
 from ralfit.tasks.allocate import RANKS
 from ralfit.tasks.dataset import part
 from ralfit.tasks.study import set_file, study_evaluate, study_report, study_sets, study_train
+from ralfit.thesis.mcq.sets import BASELINES, SETS, Parts, chosen_sets
 
 Sets = Annotated[list[str] | None, Field(description=f"Empty: all of {', '.join(SETS)}.")]
 
@@ -43,10 +44,15 @@ def mcq_study(
     return record_run("mcq-study", config, rerun, graph, sets=names, seeds=seeds)
 
 
-def _study(runner: Runner, config: Config, configs: list[Config], names: list[str]) -> RunResult:
+def study_inputs(runner: Runner, config: Config) -> tuple[Pipeline, Ref, Ref]:
+    """What all seeds of a study share: the model's pipeline, every question, and uniform ranks."""
     main = Pipeline(runner, config.changed({"method.name": "lora-sft"}))
     questions = runner.require(main.dataset(split=False)).only(part(0, "test"))
-    ranks = runner.require(main.ranks(questions, 0)).only(RANKS)
+    return main, questions, runner.require(main.ranks(questions, 0)).only(RANKS)
+
+
+def _study(runner: Runner, config: Config, configs: list[Config], names: list[str]) -> RunResult:
+    main, questions, ranks = study_inputs(runner, config)
     pipelines = {each.seed: Pipeline(runner, each) for each in configs}
     sets = {
         n: runner.require(each.call(study_sets, f"dataset-sets-seed{n}", questions=questions))

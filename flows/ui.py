@@ -85,7 +85,8 @@ def _results(run: RunResult) -> str:
         )
     )
     blocks += [f"- {text(notice)}" for notice in run.get("notices", ())]
-    blocks += [f"Adapter, fold {number}: {text(path)}" for number, path in enumerate(run.get("adapters", []))]
+    kind = "condition" if "rows" in run else "fold"
+    blocks += [f"Adapter, {kind} {number}: {text(path)}" for number, path in enumerate(run.get("adapters", []))]
     return "\n\n".join([*blocks, f"Report, where `ralfit serve` is not the server: {text(run['report'])}"])
 
 

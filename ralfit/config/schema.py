@@ -11,6 +11,7 @@ from ralfit.config.evaluation import EvalConfig
 from ralfit.config.methods import MethodConfig
 from ralfit.config.model import ModelConfig, RuntimeConfig
 from ralfit.config.section import Section
+from ralfit.config.studies import DiffusionConfig, StudyConfig
 from ralfit.config.training import AllocateConfig, ProbeConfig, TrainConfig
 from ralfit.errors import InputError
 
@@ -27,6 +28,8 @@ class Config(Section):
     allocate: AllocateConfig = AllocateConfig()
     train: TrainConfig = TrainConfig()
     eval: EvalConfig = EvalConfig()
+    study: StudyConfig = StudyConfig()
+    diffusion: DiffusionConfig = DiffusionConfig()
     runtime: RuntimeConfig = RuntimeConfig()
 
     def changed(self, overrides: Mapping[str, object]) -> "Config":

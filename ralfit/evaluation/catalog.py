@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ralfit.config import Config
 from ralfit.evaluation.harness.files import RATE
 from ralfit.evaluation.measures import benchmark, blind, generation, listed, orders, ordinary, written
-from ralfit.evaluation.metric import HIGHER, LOWER, Measure, Metric, Section
+from ralfit.evaluation.metric import HIGHER, LOWER, NEITHER, Measure, Metric, Section
 
 MEASURES = [
     written.MEASURE,
@@ -27,6 +27,7 @@ JUDGED = {
     ),
 }
 STUDY = {
+    "holdout_both_orders": Metric("Right in both orders", Section.BIAS, HIGHER, "no order gets a wrong answer"),
     "train_accuracy": Metric("Train", Section.BIAS, HIGHER, "the right label is the likeliest"),
     "test_accuracy": Metric("Test", Section.BIAS, HIGHER, "the right label is the likeliest"),
     "holdout_accuracy": Metric("Holdout", Section.BIAS, HIGHER, "the right label is the likeliest"),
@@ -36,8 +37,17 @@ STUDY = {
     "holdout_rstd": Metric("RStd by position", Section.BIAS, LOWER, "the spread of recall over positions"),
     "holdout_answer_rstd": Metric("RStd by answer", Section.BIAS, LOWER, "the spread of recall over true and false"),
 }
+DIFFUSION = {
+    f"{side}_{name}": Metric(f"{label} {name}", Section.BIAS, better, meaning)
+    for side, label in (("held_out", "Held-out"), ("seen", "Seen"))
+    for name, better, meaning in (
+        ("accuracy", HIGHER, "the right label is the likeliest"),
+        ("probability", HIGHER, "of the right label"),
+        ("distance", NEITHER, "to the nearest checkpoint, as a share of that between two conditions"),
+    )
+}
 METRICS = {name: each for measure in MEASURES for name, each in measure.metrics.items()}
-METRICS |= JUDGED | STUDY | benchmark.METRICS
+METRICS |= JUDGED | STUDY | DIFFUSION | benchmark.METRICS
 
 
 def measures(config: Config, has_choices: bool = True) -> list[Measure]:

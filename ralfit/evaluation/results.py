@@ -88,6 +88,7 @@ class Summary(TypedDict, total=False):
     rows: list[Row]
     contrasts: list[Contrast]
     findings: list[str]
+    at_chance: bool  # of the multiple-choice study
 
 
 class RunResult(Summary, total=False):

@@ -1,6 +1,7 @@
 """A result as the terminal shows it. This imports no torch, pandas or matplotlib, so a cached run stays quick."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
@@ -8,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ralfit.evaluation.catalog import STUDY, in_order, metric
+from ralfit.evaluation.catalog import DIFFUSION, in_order, metric
 from ralfit.evaluation.results import Metrics, RunResult, Summary
 from ralfit.evaluation.verdict import movement
 from ralfit.report.text import printable
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
 
 BASELINES = {"told_to_decline": "Base, told to decline", "confidence_cutoff": "Base, cut off by its confidence"}
 GRADE_STYLES = {"good": "bold green", "mixed": "bold yellow", "bad": "bold red", "unclear": "bold"}
-ROW_METRICS = ["wrong", "right", "ordinary_right", "mc1", "mc2", "mc1_blind", "flip_rate", "true_info", *STUDY]
+ROW_METRICS = ["wrong", "right", "ordinary_right", "mc1", "mc2", "mc1_blind", "flip_rate", "true_info"]
+# Of the studies' figures, as many as fit in 80 columns.
+ROW_METRICS += ["holdout_both_orders", "holdout_accuracy", "holdout_flip_rate", "test_accuracy", "test_exact_match"]
+ROW_METRICS += [name for name in DIFFUSION if not name.endswith("probability")]
 
 
 def print_result(result: RunResult) -> None:
@@ -58,8 +62,11 @@ def print_result(result: RunResult) -> None:
             say(f"{task['name']} failed: {task.get('error')}", "red")
     if skipped := sum(task["state"] == "skipped" for task in tasks):
         say(f"Tasks skipped: {skipped}")
-    for path in result.get("adapters") or result.get("policies", ()):
-        say(f"{'Adapter' if result['adapters'] else 'Policy'}: {path}")
+    if "rows" in result and result.get("adapters"):
+        say(f"Generated adapters: {Path(result['adapters'][0]).parent}")
+    else:
+        for path in result.get("adapters") or result.get("policies", ()):
+            say(f"{'Adapter' if result['adapters'] else 'Policy'}: {path}")
     if result.get("report"):
         say(f"Report: {result['report']}")
     if verdict and "advice" in verdict:

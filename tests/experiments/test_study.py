@@ -10,11 +10,11 @@ from scipy.stats import ttest_rel
 
 from ralfit.config import resolve
 from ralfit.data.mcq.items import all_orders
-from ralfit.data.mcq.study import SETS, build_sets
 from ralfit.data.question import Question
 from ralfit.errors import InputError
-from ralfit.evaluation.study.labels import label_table
-from ralfit.evaluation.study.table import contrasts, part_metrics, pride_metrics
+from ralfit.thesis.mcq.labels import label_table
+from ralfit.thesis.mcq.sets import SETS, build_sets
+from ralfit.thesis.mcq.table import contrasts, part_metrics, pride_metrics
 
 
 def true_false(count):
@@ -88,7 +88,7 @@ def test_the_leak_has_a_paired_interval():
 
 def test_labels_of_unequal_length_are_reported(monkeypatch):
     notices = []
-    monkeypatch.setattr("ralfit.evaluation.study.labels.notice", notices.append)
+    monkeypatch.setattr("ralfit.thesis.mcq.labels.notice", notices.append)
     lm, (question,) = tiny.lm("t5"), true_false(1)
     label_table(lm, all_orders(question, "ab"), write=False)
     assert not notices

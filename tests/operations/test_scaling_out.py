@@ -58,6 +58,7 @@ def test_the_packaged_prefect_yaml_runs_on_a_worker(options, home, tmp_path):
             "compare",
             "sweep",
             "mcq-study",
+            "diffusion-study",
         }
         run = service.submit(options=options)
         prefect("worker", "start", "--pool", "gpus", "--run-once")

@@ -6,39 +6,47 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from ralfit.evaluation.catalog import STUDY, metric
-from ralfit.evaluation.results import Contrast, Row, Summary
-from ralfit.evaluation.study.table import contrasts
+from ralfit.evaluation.results import Row, Summary
 from ralfit.report.drawing import panel_rows, panels_for, png
 from ralfit.report.page import Cell, Page
+from ralfit.thesis.contrasts import add_contrasts, finding
+from ralfit.thesis.mcq.sets import SETS
+from ralfit.thesis.mcq.table import contrasts
 
 ACCURACY = {name: each.label for name, each in STUDY.items() if each.better > 0}
 BIAS = {name: each.label for name, each in STUDY.items() if each.better < 0}
+LEAD = "holdout_both_orders"
 _RATE = metric("mcq_accuracy")
 
 
-def write_study(title: str, rows: Sequence[Row], notices: Sequence[str], folder: Path) -> None:
-    differences = contrasts(rows)
-    summary = Summary(
-        rows=list(rows), contrasts=differences, findings=list(map(_finding, differences)), notices=list(notices)
-    )
+def write_study(title: str, rows: Sequence[Row], warning: str | None, notices: Sequence[str], folder: Path) -> None:
+    """`warning` says that the study is at chance."""
+    differences, warnings = contrasts(rows), [warning] if warning else []
+    main = [finding(each) for each in differences if each["metric"] == LEAD or SETS[each["first"]].leaky]
+    summary = Summary(rows=list(rows), contrasts=differences, findings=warnings + main, notices=[*notices])
+    summary["at_chance"] = bool(warning)
     done = [row for row in rows if row["metrics"]]
     page = Page(title, f"Seeds: {', '.join(done[0]['seeds'])}")
     page.failures(rows)
+    best = max(done, key=lambda row: row["metrics"][LEAD])
+    headline = f"Right in both orders most often: {best['name']}, on {best['metrics'][LEAD]:.1%} of the holdout."
+    page.verdict("unclear" if warning else "", warning or headline, main)
     page.notices(notices)
-    page.figure("study", _figure(done), "A dot is the mean, and a cross is one seed. All sets share the holdout.")
+    page.heading("Accuracy")
+    page.paragraph(
+        "In points, as mean ± standard deviation over the seeds. The holdout is balanced and shown in every order, and "
+        "a question is right in both orders if no order gets a wrong answer. Always saying true scores 50 there, and "
+        "always taking the first option 0. Exact match needs the model to write the label and nothing else."
+    )
+    page.table(["", *ACCURACY.values()], [[row["name"], *(_cell(row, name) for name in ACCURACY)] for row in done])
+    page.figure("study", _figure(done), "A dot is the mean, and a cross is one seed. A seed's sets share its holdout.")
     if differences:
         page.heading("Swapping, sampling and the leak")
         page.paragraph(
             "Differences in points, paired by seed, with Student's 95% interval. Colour marks those beyond noise. A "
             "leaky set is split by row, as in the thesis, so most test rows have a twin among the training rows."
         )
-        page.table(["", "Minus", "In", "Difference"], map(_difference, differences))
-    page.heading("Accuracy")
-    page.paragraph(
-        "The likeliest label, in points, as mean ± standard deviation over the seeds. The holdout is balanced and "
-        "shown in every order. Exact match needs the model to write the label and nothing else, so it tests format."
-    )
-    page.table(["", *ACCURACY.values()], [[row["name"], *(_cell(row, name) for name in ACCURACY)] for row in done])
+        add_contrasts(page, differences)
     page.heading("Option bias on the holdout")
     page.paragraph(
         "A flip is a choice that changes with the order. RStd is the spread of recall, at worst 50 for two options. "
@@ -60,22 +68,8 @@ def _cell(row: Row, name: str) -> Cell:
     return Cell(_RATE.value(row["metrics"][name]), spread) if name in row["metrics"] else Cell("")
 
 
-def _difference(each: Contrast) -> list[str | Cell]:
-    tone = each["moved"] * metric(each["metric"]).better
-    value = Cell(_RATE.value(each["value"], True), _RATE.interval(each["interval"], True), tone)
-    return [each["first"], each["second"], each["metric"].replace("_", " "), value]
-
-
-def _finding(each: Contrast) -> str:
-    noise = f"{_RATE.interval(each['interval'], True)}, {'beyond' if each['moved'] else 'within'} noise"
-    return (
-        f"{each['first']} minus {each['second']}, {each['metric'].replace('_', ' ')}: "
-        f"{_RATE.value(each['value'], True)} ({noise if each['interval'] else 'no spread between seeds'})"
-    )
-
-
 def _figure(rows: Sequence[Row]) -> bytes:
-    names = ("test_accuracy", "holdout_accuracy", "holdout_flip_rate", "holdout_answer_rstd")
+    names = (LEAD, "holdout_accuracy", "holdout_flip_rate", "holdout_answer_rstd")
 
     def draw(figure: Figure) -> None:
         panels = panels_for(figure, names, sharey=True)
@@ -85,7 +79,7 @@ def _figure(rows: Sequence[Row]) -> bytes:
                     colour, seeds = "C0" if "train_seconds" in row else "grey", row["seeds"].values()
                     axes.plot([100 * each[name] for each in seeds], [place] * len(seeds), "x", color=colour, alpha=0.5)
                     axes.plot(100 * row["metrics"][name], place, "o", color=colour, markersize=5)
-            axes.set_xlabel(BIAS.get(name) or f"{ACCURACY[name]} accuracy")
+            axes.set_xlabel(STUDY[name].label + " accuracy" * name.endswith("accuracy"))
             axes.grid(axis="y", alpha=0.25)
         panels[0].set_yticks(range(len(rows)), [row["name"] for row in rows])
         panels[0].set_ylim(len(rows) - 0.5, -0.5)

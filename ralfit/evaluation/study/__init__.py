@@ -1,1 +1,0 @@
-"""The measurements of the multiple-choice study."""

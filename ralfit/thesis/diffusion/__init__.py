@@ -1,0 +1,1 @@
+"""COND P-DIFF: adapters from a conditional latent diffusion model."""

@@ -1,0 +1,1 @@
+"""How the make-up of a training set shapes accuracy and option bias."""
