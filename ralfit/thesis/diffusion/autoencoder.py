@@ -10,7 +10,7 @@ from torch.nn.functional import mse_loss, pad
 
 from ralfit.thesis.diffusion.fitting import fit
 
-STRIDE, BATCH, RATE = 8, 16, 3e-3
+STRIDE, BATCH, RATE = 8, 16, 1e-2
 INPUT_NOISE, LATENT_NOISE = 0.001, 0.1
 
 
