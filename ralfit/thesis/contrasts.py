@@ -40,4 +40,9 @@ def add_contrasts(page: Page, contrasts: Iterable[Contrast]) -> None:
 
 
 def _words(each: Contrast) -> str:
-    return each["metric"].replace("_", " ").replace("holdout both orders", "right in both orders")
+    return (
+        each["metric"]
+        .replace("_", " ")
+        .replace("holdout both orders", "right in both orders")
+        .replace("held out", "held-out")
+    )

@@ -84,7 +84,7 @@ def _contrasts(scores: pd.DataFrame) -> list[Contrast]:
 
 
 def _headline(mean: Contrast, nearest: Contrast) -> str:
-    verbs = {1: "beats", 0: "ties with", -1: "loses to"}
+    verbs = {1: "beats", 0: "is within noise of", -1: "loses to"}
     return (
         f"On held-out conditions, {GENERATED} {verbs[mean['moved']]} the mean adapter, and "
         f"{verbs[nearest['moved']]} the nearest condition's."
