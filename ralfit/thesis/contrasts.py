@@ -40,9 +40,5 @@ def add_contrasts(page: Page, contrasts: Iterable[Contrast]) -> None:
 
 
 def _words(each: Contrast) -> str:
-    return (
-        each["metric"]
-        .replace("_", " ")
-        .replace("holdout both orders", "right in both orders")
-        .replace("held out", "held-out")
-    )
+    words = each["metric"].replace("held_out", "held-out").replace("_", " ")
+    return words.replace("holdout both orders", "right in both orders")

@@ -115,6 +115,6 @@ def test_bad_arguments_exit_with_2(cli, arguments):
 
 def test_the_main_job_loads_neither_study():
     code = "import sys, ralfit.cli.main, ralfit.deployments.foreground, ralfit.flows.full; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     assert "ralfit.flows.full" in loaded
     assert [name for name in loaded if name.startswith(("ralfit.thesis", "diffusers"))] == []
