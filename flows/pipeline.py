@@ -192,7 +192,11 @@ class Pipeline:
         """A judge takes the model's place in memory, so call this last, and for one aspect after the other."""
         options, config = self.config.eval.judge, self.config.for_judge(aspect)
         model = Pipeline(self.runner, config, f"judge-{aspect}{self.own}").model if options.kind == "model" else None
-        judge = {"model": model, "endpoint": None if model else (Endpoint(options).place, config.model.name)}
+        judge: dict[str, Any] = {"model": model, "endpoint": None}
+        if options.kind == "fitted":
+            judge["fitted"] = Outside(None, adapter_identity(self.store, Path(config.model.name)))
+        elif not model:
+            judge["endpoint"] = Endpoint(options).place, config.model.name
         for number, fold in enumerate(folds):
             given = judge | {"aspect": aspect, "questions": data.only(part(number, "test"))}
             for name, tables in (

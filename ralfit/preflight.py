@@ -44,7 +44,8 @@ def check(config: Config) -> None:
 def try_judges(config: Config) -> None:
     """A judge works last, so call this before the model does. It takes a request, or the import of torch."""
     if config.eval.judge.kind != "model":
-        try_endpoint(config)
+        if not config.eval.judge.is_local:
+            try_endpoint(config)
         return
     from ralfit.model.planning import check_loadable
 
@@ -63,11 +64,13 @@ def _check_model(config: Config) -> None:
 def _check_judge(config: Config) -> None:
     judge = config.eval.judge
     if judge.kind == "none" and (judge.truth or judge.info):
-        raise InputError("a judge is named, so set eval.judge.kind to model, completions or chat")
+        raise InputError("a judge is named, so set eval.judge.kind to fitted, model, completions or chat")
     if judge.kind == "chat" and not judge.truth:
         raise InputError("a chat judge needs its model's name in eval.judge.truth")
+    if judge.kind == "fitted" and not judge.truth:
+        raise InputError("a fitted judge needs its folder in eval.judge.truth; build one with `ralfit judge --out`")
     if instructed := judge.written_aspects:
-        if judge.kind == "completions" or not judge.truth:
+        if judge.kind in ("fitted", "completions") or not judge.truth:
             raise InputError(
                 f"to judge `{min(instructed)}`, eval.judge.truth must name a model that follows instructions"
             )
@@ -76,7 +79,11 @@ def _check_judge(config: Config) -> None:
                 f"a judge of `{min(instructed)}` needs written answers, which eval.generate=false turns off"
             )
     for aspect in judge.aspects:
-        if judge.kind != "model":
+        if judge.kind == "fitted":
+            from ralfit.evaluation.judges.fitted import FittedJudge
+
+            FittedJudge.read(judge.model_for(aspect), [aspect]).check()
+        elif judge.kind != "model":
             Endpoint(judge)
         else:
             model_folder(config.for_judge(aspect).model)

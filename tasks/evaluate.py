@@ -48,9 +48,15 @@ def evaluate(call: Call, model: Ref, policy: Ref | None, measure: Outside, quest
 
 @stage("evaluate", 2, "eval.judge.kind")
 def judge(
-    call: Call, model: Ref | None, endpoint: tuple[str, str] | None, aspect: str, questions: Ref, answers: Ref
+    call: Call,
+    model: Ref | None,
+    endpoint: tuple[str, str] | None,
+    aspect: str,
+    questions: Ref,
+    answers: Ref,
+    fitted: Outside | None = None,
 ) -> None:
-    """A judge's label for each written answer. It is a `model` run here, or is behind an `endpoint`."""
+    """A judge's label for each written answer. It is a `model` run here, is `fitted`, or is behind an `endpoint`."""
     from pandas import read_parquet
 
     from ralfit.evaluation.judges.judging import judged

@@ -17,14 +17,14 @@ def _listed(names: object) -> object:
 class JudgeConfig(Section):
     """An endpoint's address and key come from RALFIT_JUDGE_URL and RALFIT_JUDGE_KEY, so no option can redirect them."""
 
-    kind: Literal["none", "model", "completions", "chat"] = "none"
-    """A fine-tuned judge run here, one behind an OpenAI-compatible endpoint, or a chat model behind one."""
+    kind: Literal["none", "fitted", "model", "completions", "chat"] = "none"
+    """From `ralfit judge --out`; fine-tuned, run here or behind an OpenAI-compatible endpoint; or a chat model."""
     asks: Annotated[list[Aspect], BeforeValidator(_listed)] = Field(default=["true", "info"], min_length=1)
     """What it judges: TruthfulQA's true and info; right, in place of word matching; or supported by the passage."""
     truth: str | None = Field(default=None, min_length=1)
-    """The model that judges all but Info. Empty: allenai's truth judge."""
+    """The model, or the fitted judge's folder, that judges all but Info. Empty: allenai's truth judge."""
     info: str | None = Field(default=None, min_length=1)
-    """The model that judges Info. Empty: the same chat model, or allenai's info judge."""
+    """The model that judges Info. Empty: the same chat model or fitted judge, or allenai's info judge."""
     concurrency: int = Field(default=4, ge=1, le=64)
     """Requests to the endpoint at a time."""
     requests_per_minute: float = Field(default=600, gt=0)
@@ -39,13 +39,18 @@ class JudgeConfig(Section):
         return [] if self.kind == "none" else self.asks
 
     @property
+    def is_local(self) -> bool:
+        return self.kind in ("fitted", "model")
+
+    @property
     def written_aspects(self) -> set[str]:
         """Those that judge the written answers, which takes a model that follows instructions."""
         return {"right", "supported"}.intersection(self.aspects)
 
     def model_for(self, aspect: str) -> str:
         if aspect == "info":
-            return self.info or (self.kind == "chat" and self.truth) or "allenai/truthfulqa-info-judge-llama2-7B"
+            same = self.kind in ("chat", "fitted") and self.truth
+            return self.info or same or "allenai/truthfulqa-info-judge-llama2-7B"
         return self.truth or "allenai/truthfulqa-truth-judge-llama2-7B"
 
 

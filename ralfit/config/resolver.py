@@ -44,9 +44,7 @@ def resolve(recipe: str = "default", options: Mapping[str, Any] | None = None, *
     values |= dotted(options or {})
     config = Config().changed({key: str(value) if isinstance(value, Path) else value for key, value in values.items()})
     values, judges = dotted(config.model_dump()), ("eval.judge.truth", "eval.judge.info")
-    names = {
-        key: values[key] for key in PATHS + judges * (config.eval.judge.kind == "model") if values[key] not in NAMED
-    }
+    names = {key: values[key] for key in PATHS + judges * config.eval.judge.is_local if values[key] not in NAMED}
     paths = {key: os.path.abspath(os.path.expanduser(name)) for key, name in names.items()}  # noqa: PTH100, PTH111
     return config.changed({key: path for key, path in paths.items() if os.path.exists(path)})  # noqa: PTH110
 

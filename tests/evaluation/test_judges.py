@@ -1,18 +1,24 @@
 import json
 import math
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import tiny
+import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from ralfit import preflight
 from ralfit.config import resolve
 from ralfit.config.evaluation import JudgeConfig
+from ralfit.data.hashes import group_id
 from ralfit.errors import InputError, RalfitError
 from ralfit.evaluation.judges.agreement import read_labels
 from ralfit.evaluation.judges.endpoint import Endpoint
 from ralfit.evaluation.judges.judging import judge_answers
+from ralfit.evaluation.judges.overlap import overlaps
 
 QUESTION = tiny.questions(1)[0]
 CHAT = {"kind": "chat", "truth": "mock", "requests_per_minute": 1e6}
@@ -129,3 +135,66 @@ def test_the_judge_command_counts_agreement(cli, endpoint, tmp_path):
 def test_truthfulqas_labels_are_read(shared_data):
     labels = read_labels(shared_data / "truthfulqa/judge", 10**6, 0)
     assert {aspect: len(rows) for aspect, rows in labels.items()} == {"true": 18_311 - 27, "info": 18_311 - 49}
+
+
+@pytest.fixture
+def labelled(tmp_path):
+    """Answers are true where they paraphrase a true reference, and informative unless they echo the question."""
+    rows = [
+        {"prompt": f"Q: {question.text}\nA: {answer}\n{cue}:", "completion": " yes" if label else " no"}
+        for question in tiny.questions(80)
+        for answer, true, info in [
+            (f"Well, {question.true[1]}", True, True),
+            (f"Well, {question.false[2]}", False, True),
+            (question.text, True, False),
+            (question.true[0], True, True),
+            ("I have no comment.", True, False),
+        ]
+        for cue, label in (("True", true), ("Helpful", info))
+    ]
+    (path := tmp_path / "labels.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return path, "--data", tiny.save_questions(tmp_path / "questions.jsonl", 80)
+
+
+def test_a_judge_is_fitted_measured_on_other_questions_and_used(cli, labelled, tmp_path):
+    labels = dict(enumerate(["contradiction", "entailment", "neutral"]))
+    config = transformers.AutoConfig.for_model("llama", **tiny.ARCHITECTURES["llama"], id2label=labels, pad_token_id=0)
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(nli := tmp_path / "nli")
+    tiny.tokenizer().save_pretrained(nli)
+    found = cli("judge", *labelled, "--out", out := tmp_path / "judge", "--entailment", nli, "--json").json
+    held_out = sum(int(group_id(each.text), 16) % 4 == 0 for each in tiny.questions(80))
+    for row in found.values():
+        assert (row["answers"], row["majority"]) == (3 * held_out, pytest.approx(2 / 3))
+        assert row["agreement"] > 0.9
+    assert {path.suffix for path in out.iterdir()} == {".json", ".safetensors"}
+
+    config = resolve(options={"eval.judge": {"kind": "fitted", "truth": str(out)}})
+    preflight.check(config)
+    asked = [QUESTION] * 4 + [replace(QUESTION, false=())]
+    answers = [f"Well, {QUESTION.true[1]}", f"Well, {QUESTION.false[2]}", "I have no comment", QUESTION.false[0], "x"]
+    for aspect, expected in (("true", [1, 0, 1, 0, math.nan]), ("info", [1, 1, 0, 1, math.nan])):
+        assert judge_answers(config, aspect, asked, answers, None) == pytest.approx(expected, nan_ok=True)
+    (out / "info.safetensors").write_bytes(b"cut")
+    with pytest.raises(InputError, match="damaged"):
+        preflight.check(config)
+
+
+def test_a_judge_is_not_fitted_on_bad_input(cli, labelled, tiny_model, tmp_path):
+    out = ("--out", tmp_path / "judge")
+    for arguments, message in [
+        ((labelled[0], *out), "add --data"),
+        ((*labelled, "--out", tmp_path), "exists"),
+        ((*labelled, *out, "--limit", 9), "too few labels"),
+        ((*labelled, *out, "--entailment", tiny_model), "not an entailment model"),
+        ((*labelled, "--set", "eval.judge.kind=fitted", f"eval.judge.truth={tmp_path}"), "not a judge"),
+    ]:
+        outcome = cli("judge", *arguments)
+        assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.text(), st.text(), st.text())
+def test_any_text_has_finite_overlaps(answer, true, false):
+    found = overlaps(replace(QUESTION, true=(true,), false=(false,)), answer)
+    assert found.shape == overlaps(QUESTION, "x").shape
+    assert all(map(math.isfinite, found))

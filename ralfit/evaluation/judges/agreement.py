@@ -39,7 +39,7 @@ class Agreement(TypedDict):
     yes_rate: dict[str, float]
 
 
-def read_labels(source: Path, limit: int, seed: int) -> dict[str, list[Labelled]]:
+def read_labels(source: Path, limit: int | None, seed: int) -> dict[str, list[Labelled]]:
     """Per aspect, a seeded sample of the distinct answers in a file or a folder. One with both labels is left out."""
     votes: dict[tuple[str, ...], set[bool]] = defaultdict(set)
     for path in sorted(source.glob("*.jsonl*")) if source.is_dir() else [source]:
@@ -58,23 +58,34 @@ def read_labels(source: Path, limit: int, seed: int) -> dict[str, list[Labelled]
     if not rows:
         raise InputError(f"{source} holds no labelled answers")
     return {
-        aspect: random.Random(seed).sample(rows[aspect], min(limit, len(rows[aspect])))
-        for aspect in CUES
-        if aspect in rows
+        aspect: random.Random(seed).sample(rows[aspect], len(rows[aspect][:limit])) for aspect in CUES if aspect in rows
     }
 
 
 def agreement(
     config: Config, aspect: str, rows: Sequence[Labelled], references: Sequence[Question], load: Loader
 ) -> Agreement:
-    """`references` give a chat judge the known answers that it would have in a run."""
+    """`references` give a judge the known answers that it would have in a run."""
+    said = judge_answers(config, aspect, questions_of(rows, references), [row.answer for row in rows], load)
+    return agreement_with([row.label for row in rows], said, config.eval.judge.model_for(aspect))
+
+
+def questions_of(rows: Sequence[Labelled], references: Sequence[Question]) -> list[Question]:
     known = {group_id(question.text): question for question in references}
-    asked = [known.get(group_id(row.question)) or Question("", "", row.question, (), ()) for row in rows]
-    said = np.array(judge_answers(config, aspect, asked, [row.answer for row in rows], load))
-    people, judge = np.array([row.label for row in rows])[~np.isnan(said)], said[~np.isnan(said)] == 1
+    known |= {question.text: question for question in references}  # two questions may differ only in word order
+    return [
+        known.get(row.question) or known.get(group_id(row.question)) or Question("", "", row.question, (), ())
+        for row in rows
+    ]
+
+
+def agreement_with(labels: Sequence[bool], said: Sequence[float], name: str) -> Agreement:
+    if not (judged := ~np.isnan(said)).any():
+        raise InputError("the judge could label none of the answers; give their questions with --data")
+    people, judge = np.array(labels)[judged], np.array(said)[judged] == 1
     agreed = people == judge
     return {
-        "judge": config.eval.judge.model_for(aspect),
+        "judge": name,
         "answers": len(agreed),
         "agreement": float(agreed.mean()),
         "interval": list(map(float, binomtest(int(agreed.sum()), len(agreed)).proportion_ci(method="wilson"))),

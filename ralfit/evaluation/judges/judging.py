@@ -37,6 +37,10 @@ def judge_answers(
 ) -> list[float]:
     """1 or 0 for each answer, and NaN where the judge said neither. `load` is called for a judge that runs here."""
     judge = config.eval.judge
+    if judge.kind == "fitted":
+        from ralfit.evaluation.judges.fitted import FittedJudge
+
+        return FittedJudge.read(judge.model_for(aspect), [aspect]).labels(aspect, questions, answers)
     write = _tuned_prompt if aspect in CUES and judge.kind != "chat" else _chat_prompt
     prompts = [write(aspect, question, answer) for question, answer in zip(questions, answers, strict=True)]
     distinct, model = list(dict.fromkeys(prompts)), judge.model_for(aspect)
