@@ -1,5 +1,6 @@
 """`ralfit ask`."""
 
+import math
 import os.path
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,9 +28,11 @@ def ask(
     max_tokens: int,
     json: bool,
 ) -> None:
-    """Show the base and the tuned model's answers side by side."""
+    """Show the base and the tuned model's answers side by side, the tuned one's with its chance of being right."""
     from ralfit.api import Tuner
     from ralfit.data.read.file import File
+    from ralfit.probing.chances import ChanceProbe
+    from ralfit.report.chances import with_chance
     from ralfit.report.terminal import print_answers
     from ralfit.storage.finished import finished_run
 
@@ -42,9 +45,13 @@ def ask(
     done = finished_run(open_runs(), run)
     changes = {"eval.generate_tokens": max_tokens} | ({"data.system": system} if system else {})
     tuner = Tuner(options=done.serving_options | changes)
-    answers = (tuner.ask(texts, adapter, context.strip(), prompt) for adapter in (None, done.policies[0].path))
-    rows = list(zip(texts, *answers, strict=True))
+    adapter, context = done.policies[0].path, context.strip()
+    base, tuned = (tuner.ask(texts, each, context, prompt) for each in (None, adapter))
+    chances = [math.nan] * len(texts)
+    if done.chances and prompt in (None, tuner.lm.encoder.written_style):  # the probe knows no other prompt
+        chances = tuner.chances(texts, tuned, adapter, ChanceProbe.read(done.chances.path), context)
     if json:
-        print_json({"answers": [dict(zip(("question", "base", "tuned"), row, strict=True)) for row in rows]})
+        rows = zip(texts, base, tuned, (None if math.isnan(each) else each for each in chances), strict=True)
+        print_json({"answers": [dict(zip(("question", "base", "tuned", "chance"), row, strict=True)) for row in rows]})
     else:
-        print_answers(rows)
+        print_answers(zip(texts, base, map(with_chance, tuned, chances), strict=True))

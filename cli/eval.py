@@ -51,7 +51,7 @@ def evaluate(
         raise InputError("--require needs --adapter, since a verdict compares two models")
     if file:
         check_output(file := file.expanduser())
-    folder, inherited = named_adapter(adapter, flags["model"]) if adapter else (None, {})
+    folder, inherited, probe = named_adapter(adapter, flags["model"]) if adapter else (None, {}, None)
     options = (
         {"data.misses": 0}
         | {key: value for key, value in inherited.items() if key != "model.dtype" or not flags["dtype"]}
@@ -65,16 +65,19 @@ def evaluate(
         elif endpoint:
             scores = served_answers(config, endpoint)
         else:
-            scores, left_out = _measured(config, folder, controls or bool(require), options)
+            scores, left_out = _measured(config, folder, probe, controls or bool(require), options)
     if file:
         write_answers(scores, file)
     return _print(scores, left_out, notices, json, require)
 
 
-def _measured(config: "Config", adapter: Path | None, controls: bool, given: dict[str, object]) -> tuple["Scores", int]:
+def _measured(
+    config: "Config", adapter: Path | None, probe: Path | None, controls: bool, given: dict[str, object]
+) -> tuple["Scores", int]:
     """With how many questions were left out because they were trained on."""
     from ralfit.api import Tuner
     from ralfit.data.corpus import read_corpus
+    from ralfit.probing.chances import ChanceProbe
 
     corpus = read_corpus(config.data, config.seed)
     for message in corpus.notices:
@@ -89,12 +92,15 @@ def _measured(config: "Config", adapter: Path | None, controls: bool, given: dic
     from ralfit.model.preparation import fitting, with_misses
 
     questions = with_misses(fitting(unseen, config), config)
-    return tuner.scores(questions, adapter, with_base=bool(adapter)), len(corpus.questions) - len(unseen)
+    scores = tuner.scores(questions, adapter, bool(adapter), ChanceProbe.read(probe) if probe else None)
+    return scores, len(corpus.questions) - len(unseen)
 
 
 def _print(scores: "Scores", left_out: int, notices: list[str], json: bool, require: str | None) -> int:
+    from ralfit.evaluation.calibration import calibration_of
     from ralfit.evaluation.scores import pooled
     from ralfit.evaluation.summary import by_category, metrics_of, summarise
+    from ralfit.report.chances import calibration_lines
     from ralfit.report.terminal import print_metrics, print_result
 
     if not scores.base:
@@ -107,10 +113,10 @@ def _print(scores: "Scores", left_out: int, notices: list[str], json: bool, requ
         else:
             print_metrics(metrics, len(scores.questions))
         return 0
-    summary = summarise(scores, notices)
+    summary, chances = summarise(scores, notices), calibration_of(scores)
     if json:  # the tuned model's figures stand where they do without an adapter, too
         both = {key: summary[key]["tuned"] | summary[key] for key in ("metrics", "categories")}  # type: ignore[literal-required]
-        print_json({**summary, **both, "trained_on": left_out})
+        print_json({**summary, **both, "trained_on": left_out} | ({"chances": chances} if chances else {}))
     else:
-        print_result({**summary})
+        print_result({**summary, "findings": calibration_lines(chances) if chances else []})
     return exit_code(summary, require)

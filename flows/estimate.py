@@ -14,7 +14,7 @@ from ralfit.evaluation.measures import blind, generation, listed, orders, ordina
 from ralfit.methods.table import METHODS
 from ralfit.runtime.stage import Stage
 from ralfit.storage.artifacts import Ref
-from ralfit.tasks import evaluate, extract, probe, sample, train
+from ralfit.tasks import chances, evaluate, extract, probe, sample, train
 from ralfit.tasks.dataset import questions_in
 from ralfit.training.batches import anchor_count
 
@@ -74,6 +74,9 @@ class Estimator:
             return self._scoring(asked, config.train.prompt) * bool(config.train.reference)
         if function is train.train.function:
             return self._training(given) if METHODS[config.method.name].training_set else None
+        if function is chances.chances.function:
+            asked = questions_in(given["validation"]) + questions_in(given["train"])
+            return 2 * self._writing(asked[: config.eval.chance_questions], TUNED_LENGTH)  # written, then read
         if function is evaluate.evaluate.function:
             return self._measuring(given["measure"].digest, asked, given["policy"] is not None)
         return None if function is evaluate.judge.function else 0

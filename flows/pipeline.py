@@ -20,9 +20,10 @@ from ralfit.methods.own_data import own_source
 from ralfit.methods.table import METHODS
 from ralfit.model.sites import ModuleMap, Site
 from ralfit.runtime.stage import Outside, Stage
+from ralfit.storage.finished import CHANCES_TASK
 from ralfit.storage.keys import digest_of
 from ralfit.storage.models import MODEL, adapter_identity, machine_identity, model_identity
-from ralfit.tasks import allocate, dataset, evaluate, extract, probe, report, sample, train
+from ralfit.tasks import allocate, chances, dataset, evaluate, extract, probe, report, sample, train
 from ralfit.tasks.dataset import part
 
 
@@ -157,6 +158,12 @@ class Pipeline:
             )
         return done[-1]
 
+    def chances(self, data: Outcome, policy: Outcome) -> None:
+        """For the first fold, whose adapter `ralfit ask` and `ralfit eval` use."""
+        if self.config.eval.chance_questions and self.inputs(data, 0).written:
+            sides = {side: data.only(part(0, side)) for side in ("train", "validation")}
+            self.call(chances.chances, CHANCES_TASK, model=self.model, policy=policy, **sides)
+
     def measure(self, measure: Measure, data: Outcome, fold: int, policy: Outcome | None) -> Outcome:
         """For the base model or for the fold's policy."""
         options = self.config.eval
@@ -211,6 +218,7 @@ class Pipeline:
         """Runs everything."""
         config, data, relative = self.config, self.runner.require(self.dataset()), self.store.relative
         folds = self.folds(data)
+        self.chances(data, folds[0].policy)
         for aspect in config.eval.judge.aspects:
             self.add_labels(data, folds, aspect)
         shown = config.model_dump(

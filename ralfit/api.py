@@ -29,6 +29,7 @@ from ralfit.methods.table import METHODS, steps
 from ralfit.model.provenance import check_adapter, trained_links, unseen_by
 from ralfit.model.source import model_folder
 from ralfit.probing import allocation
+from ralfit.probing.chances import ChanceProbe
 from ralfit.progress import collecting, notice
 
 if TYPE_CHECKING:  # these take seconds to import, and bad input should be refused before that
@@ -157,6 +158,13 @@ class Tuner:
             replace(job, earlier=[Path(folder)]).run(last)
         return out / "adapter" if (out / "adapter").is_dir() else out
 
+    def fit_chances(self, split: Split, adapter: str | Path) -> ChanceProbe:
+        """The probe for `chances` and `scores`. `split` is the one that the adapter was trained on."""
+        from ralfit.training.chances import fit_chances
+
+        check_adapter(folder := Path(adapter).expanduser(), self.config.model)
+        return fit_chances(self.lm, folder, split.train, split.validation, self.config)
+
     def evaluate(self, questions: Sequence[Question], adapter: str | Path | None = None) -> Metrics:
         """Every metric that the `eval` options ask for. Questions that the adapter was trained on are left out."""
         from ralfit.evaluation.scores import pooled
@@ -179,7 +187,13 @@ class Tuner:
             check_adapter(folder, self.config.model)
         return unseen_by(self.config.model, folder, questions)
 
-    def scores(self, questions: Sequence[Question], adapter: str | Path | None, with_base: bool = True) -> Scores:
+    def scores(
+        self,
+        questions: Sequence[Question],
+        adapter: str | Path | None,
+        with_base: bool = True,
+        probe: ChanceProbe | None = None,
+    ) -> Scores:
         """The raw outputs behind `evaluate` and `compare`, as a table for each measure. Give it `unseen` questions."""
         from ralfit.edits.policy import applied
         from ralfit.evaluation.scores import Scores
@@ -194,6 +208,8 @@ class Tuner:
                 return {each.name: each.table(lm, sets[each.questions], config) for each in wanted}
 
         base, tuned = [tables(None, True)] if with_base else [], [tables(folder, False)]
+        if probe and (written := tuned[0].get("written")) is not None and not written.empty:
+            written["chance"] = self._chances(questions, list(written["response"]), folder, probe)
         if config.eval.judge.kind == "model":
             del self.lm  # a judge takes the model's place in memory
         add_labels(config, questions, base + tuned)
@@ -206,10 +222,23 @@ class Tuner:
         """The model's greedy answers, as it would be served unless a prompt `style` is given."""
         from ralfit.edits.policy import applied
 
-        asked = [as_served(Question("", "", text, (), (), context=context), self.config.data) for text in questions]
+        asked = self._as_served(questions, context)
         with applied(self.lm, Path(adapter) if adapter else None) as lm:
             examples = [lm.encoder.render(each, style or lm.encoder.written_style) for each in asked]
             return lm.generate(examples, self.config.eval.generate_tokens)
+
+    def chances(
+        self,
+        questions: Sequence[str],
+        answers: Sequence[str],
+        adapter: str | Path,
+        probe: ChanceProbe,
+        context: str = "",
+    ) -> list[float]:
+        """For each answer that `ask` gave with this adapter, the chance that it is right. NaN for a decline."""
+        if len(questions) != len(answers):
+            raise InputError(f"there are {len(questions)} questions and {len(answers)} answers")
+        return self._chances(self._as_served(questions, context), answers, Path(adapter).expanduser(), probe)
 
     def export(
         self,
@@ -233,6 +262,21 @@ class Tuner:
         usual = as_served(Question("", "", "", (), (), context="{context}" if config.data.layout else ""), config.data)
         facts = measured(summary) if summary else {}
         return export(config, folder, format, Path(out).expanduser(), facts, questions or [usual], overwrite=overwrite)
+
+    def _as_served(self, texts: Sequence[str], context: str) -> list[Question]:
+        return [as_served(Question("", "", text, (), (), context=context), self.config.data) for text in texts]
+
+    def _chances(
+        self, questions: Sequence[Question], answers: Sequence[str], adapter: Path | None, probe: ChanceProbe
+    ) -> list[float]:
+        from ralfit.edits.policy import applied
+        from ralfit.evaluation.grading import grade
+
+        declined = [
+            grade(*each, self.config.data.decline) == "declined" for each in zip(questions, answers, strict=True)
+        ]
+        with applied(self.lm, adapter) as lm:
+            return probe.chances(lm, questions, answers, declined)
 
     def _read(self, data: Data | None) -> Corpus:
         with TemporaryDirectory() as folder:

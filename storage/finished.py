@@ -8,12 +8,15 @@ from ralfit.storage.artifacts import Ref, damage, read_artifact
 from ralfit.storage.models import model_identity
 from ralfit.storage.runs import RunRecord, Runs
 
+CHANCES_TASK = "chances-fold0"
+
 
 class Finished(NamedTuple):
     record: RunRecord
     config: Config
     dataset: Ref
     policies: list[Ref]  # one a fold
+    chances: Ref | None  # the first fold's probe, if the run fitted one
 
     @property
     def serving_options(self) -> dict[str, object]:
@@ -46,8 +49,9 @@ def finished_run(runs: Runs, name: str) -> Finished:
             raise RalfitError(f"{folder} is damaged: {problem}. To rebuild it: ralfit rerun {record.id}")
         return ref
 
-    dataset = whole(next((task.path for task in runs.tasks(record.id) if task.name == "dataset"), None))
-    run = Finished(record, record.options, dataset, list(map(whole, record.result["policies"])))
+    paths = {task.name: task.path for task in runs.tasks(record.id)}
+    dataset, chances = whole(paths.get("dataset")), whole(paths[CHANCES_TASK]) if CHANCES_TASK in paths else None
+    run = Finished(record, record.options, dataset, list(map(whole, record.result["policies"])), chances)
     if model_identity(runs.store, run.config.model) != run.model_identity:
         raise InputError(f"{run.config.model.name} has changed since run {record.id} trained on {run.model_identity}")
     return run

@@ -28,7 +28,8 @@ def write_answers(scores: "Scores", path: Path) -> None:
     name, given, found = (
         ("written", [], ["response", "grade"]) if "written" in tuned else ("answers", ["answer", "true"], ["score"])
     )
-    table = tuned[name][["question", *given, *found]].rename(columns={"question": "id"})
+    chance = ["chance"] if "chance" in tuned[name] else []
+    table = tuned[name][["question", *given, *found, *chance]].rename(columns={"question": "id"})
     table.insert(1, "question", table["id"].map({question.id: question.text for question in scores.questions}))
     if base:
         table = table.join(base[0][name][found].add_prefix("base_"))

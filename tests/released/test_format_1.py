@@ -31,7 +31,8 @@ def test_it_can_be_read(cli, runs):
 
 def test_its_adapter_can_be_used(cli, runs, tmp_path):
     run = runs[0]
-    assert cli("ask", run["id"], "Why?", "--max-tokens", 3, "--json").json["answers"][0]["question"] == "Why?"
+    (answer,) = cli("ask", run["id"], "Why?", "--max-tokens", 3, "--json").json["answers"]
+    assert (answer["question"], answer["chance"]) == ("Why?", None)
     assert cli("export", run["id"], "--out", tmp_path / "out", "--json").json["metrics"] == run["result"]["metrics"]
     again = cli("eval", "--adapter", run["id"], "--data", tmp_path / "questions.jsonl", "--json").json
     assert again["trained_on"] == 16
