@@ -4,11 +4,13 @@ import threading
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import tiny
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors.numpy import load_file, save_file
 
 from ralfit import preflight
 from ralfit.config import resolve
@@ -177,6 +179,18 @@ def test_a_judge_is_fitted_measured_on_other_questions_and_used(cli, labelled, t
     (out / "info.safetensors").write_bytes(b"cut")
     with pytest.raises(InputError, match="damaged"):
         preflight.check(config)
+
+
+def test_a_run_judges_again_when_the_fitted_judge_changes(cli, labelled, tiny_model, tiny_data, tmp_path):
+    out = tmp_path / "judge"
+    assert cli("judge", *labelled, "--out", out, "--entailment", "none").code == 0
+    judge = ["eval.judge.kind=fitted", f"eval.judge.truth={out}", "eval.judge.asks=true"]
+    quick = ["method.name=sh2", "eval.ordinary_limit=0", "eval.blind=false", "eval.orders=false", "train.select=last"]
+    run = ["run", "--model", tiny_model, "--data", tiny_data, "--limit", 12, "--json", "--set", *quick, *judge]
+    weights = load_file(out / "true.safetensors")
+    for bias, true in ((1e9, 1), (-1e9, 0)):
+        save_file(weights | {"output_bias": np.array([bias])}, out / "true.safetensors")
+        assert cli(*run, "eval.generate_tokens=2").json["metrics"]["tuned"]["true"] == true
 
 
 def test_a_judge_is_not_fitted_on_bad_input(cli, labelled, tiny_model, tmp_path):
