@@ -110,7 +110,7 @@ class Pipeline:
 
     def ranks(self, data: Outcome, fold: int) -> Outcome:
         # With no matrix to adapt, the task fails at once, and not after the probes.
-        hopeless = self.sites and all(set(self.config.allocate.targets).isdisjoint(x.matrices) for x in self.sites)
+        hopeless = self.sites and not any(site.has_any(self.config.allocate.roles) for site in self.sites)
         return self.call(
             allocate.allocate,
             f"allocate{self.own}-fold{fold}",

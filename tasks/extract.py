@@ -9,7 +9,7 @@ from ralfit.tasks.sample import answers_in
 MODULES, ACTIVATIONS = "modules.json", "activations.parquet"
 
 
-@stage("extract", 2, "model.dtype", "model.quantize", "runtime.device", needs_device=True)
+@stage("extract", 3, "model.dtype", "model.quantize", "runtime.device", needs_device=True)
 def modules(call: Call, model: Outside, machine: str) -> None:
     """The model's modules, and the device and the precision in which this machine runs it."""
     from ralfit.model.discovery import survey

@@ -15,6 +15,9 @@ class Site(BaseModel):
     def name(self) -> str:
         return f"{self.kind}-{self.layer}"
 
+    def has_any(self, roles: str) -> bool:
+        return not set(roles).isdisjoint(self.matrices)
+
     @property
     def output(self) -> str:
         """The matrix whose output is the module's."""

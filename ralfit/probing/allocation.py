@@ -34,9 +34,9 @@ def adaptable(modules: ModuleMap, config: AllocateConfig) -> list[Site]:
     """The modules that hold a target matrix. Any that should and do not are reported."""
     missed, targets = list(modules.missed), config.targets
     for site in modules.sites:
-        expected = set(targets.removeprefix("all")) & set("ud" if site.kind.endswith("ffn") else "qvo")
+        expected = set("" if targets == "all" else targets) & set("ud" if site.kind.endswith("ffn") else "qvo")
         missed += [f"{site.name} (no separate {role.upper()} matrix)" for role in sorted(expected - set(site.matrices))]
-    sites = [site for site in modules.sites if set(config.roles) & set(site.matrices)]
+    sites = [site for site in modules.sites if site.has_any(config.roles)]
     if not sites:
         raise InputError(f"this model has no matrix that allocate.targets={targets} can adapt: {', '.join(missed[:2])}")
     if missed:
