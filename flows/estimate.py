@@ -98,7 +98,7 @@ class Estimator:
         if given["written"]:
             replies = self._reading(asked) + len(asked) * ANCHOR_TOKENS * self.pace.read
             steps = math.ceil(len(asked) / options.batch_size)
-            count = anchor_count(asked, steps, options.anchors_per_step, self.pace.width)
+            count = anchor_count(asked, steps, options.anchors_per_step)
             anchoring *= max(1, count / options.anchors_per_step)
             seconds += options.sft_epochs * passes * (replies + anchoring) + self._writing(validation, TUNED_LENGTH)
         return seconds

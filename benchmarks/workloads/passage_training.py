@@ -55,7 +55,7 @@ def ours(imitate: bool, bench: Bench) -> Outcome:
     def run() -> None:
         terms = TrainingSet.of_questions(lm, questions, [], options).terms(options, imitate)
         by_question = dict(zip(questions, terms, strict=True))
-        batches = make_batches(questions, [], config, vary=False, width=lm.engine.width)
+        batches = make_batches(questions, [], config, vary=False)
         steps = [[term for question in batch.questions for term in by_question[question]] for batch in batches]
         train(lm.engine, Trainable(trainable(lm.engine.model)), steps, config.changed({"train.batch_size": 1}))
 

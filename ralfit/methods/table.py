@@ -18,6 +18,7 @@ class Method(NamedTuple):
     version: int = 1
 
 
+_LORA = Method("uniform", training_set=True, learns_to_decline=True, version=4)
 METHODS: dict[MethodName, Method] = {
     "sh2": Method(),
     "icd": Method("uniform", first_step="weak-model"),
@@ -26,13 +27,13 @@ METHODS: dict[MethodName, Method] = {
     "truthx": Method(first_step="autoencoder", version=3),
     "red": Method(training_set=True),
     "lofit": Method(training_set=True, first_step="heads"),
-    "lora-sft": Method("uniform", training_set=True, learns_to_decline=True, version=3),
-    "lora-dpo": Method("uniform", training_set=True, learns_to_decline=True, version=3),
+    "lora-sft": _LORA,
+    "lora-dpo": _LORA,
     "grath": Method("uniform", first_step="first-round", version=2),
     "adalora": Method("uniform", training_set=True),
     "sora": Method("uniform", training_set=True, version=2),
-    "ralfit-shuffled": Method("shuffled", training_set=True, trains_as="lora-dpo", learns_to_decline=True, version=3),
-    "ralfit": Method("probed", training_set=True, trains_as="lora-dpo", learns_to_decline=True, version=3),
+    "ralfit-shuffled": _LORA._replace(ranks="shuffled", trains_as="lora-dpo"),
+    "ralfit": _LORA._replace(ranks="probed", trains_as="lora-dpo"),
 }
 
 

@@ -15,8 +15,8 @@ from ralfit.training.replies import known_openings, preference_terms, served_anc
 from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
-# Tokens and weight. Where a step has many anchors they are short: the first tokens set an answer's style.
-LONE_ANCHOR, ONE_OF_MANY = (10, 8), (4, 4)
+# An anchor's tokens and weight. They are short, since the first tokens set an answer's style.
+ONE_OF_FEW, ONE_OF_MANY, FEW = (6, 8), (4, 4), 8
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
 BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance costs on a large data set
 
@@ -31,13 +31,12 @@ def tune(job: Job, imitate: bool) -> None:
         job.anchors,
         config,
         vary=lm.encoder.written_style == "chat",
-        width=lm.engine.width,
     )
     # DPO needs mistakes, and the model makes few on questions whose answers it has just been shown.
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
     with as_detail():
         ordinary = [question for batch in batches for question in batch.anchors]
-        tokens, weight = ONE_OF_MANY if len(ordinary) > len(batches) else LONE_ANCHOR
+        tokens, weight = ONE_OF_MANY if len(ordinary) > FEW * len(batches) else ONE_OF_FEW
         anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor)
     listed, selector = _listed_terms(job, imitate), job.selector()
     openings = known_openings(lm, job.train, job.own, job.doubts)

@@ -10,7 +10,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ralfit.config import Config
-from ralfit.config.training import SMALL_WIDTH
 from ralfit.data.question import Question
 
 # An adapter that has seen several of each also holds under ones that it never saw.
@@ -28,9 +27,8 @@ QUESTION_FIRST = (
     "{question}\n\nSources:\n{context}",
 )
 # By whether a question has a passage. One without looks like any other, and what it teaches spreads more easily.
-ANCHORS_BESIDE = {True: 1 / 4, False: 4}
-# A larger model picks up a brief style from a short run, so it gets at least this many steps' worth of anchors. A
-# small one does not, and so many would keep it from learning to answer.
+ANCHORS_BESIDE = {True: 1 / 2, False: 4}
+# A short run gets at least this many steps' worth of anchors: with fewer, the model keeps its style on those alone.
 FEWEST_ANCHOR_STEPS = 32
 
 
@@ -39,9 +37,7 @@ class Batch(NamedTuple):
     anchors: list[Question]  # ordinary questions, under the same system prompt
 
 
-def make_batches(
-    questions: Sequence[Question], anchors: Sequence[Question], config: Config, vary: bool, width: int
-) -> list[Batch]:
+def make_batches(questions: Sequence[Question], anchors: Sequence[Question], config: Config, vary: bool) -> list[Batch]:
     """In a seeded order. With `vary`, each batch gets a system prompt and each passage a layout, by lot."""
     options, lots, ordinary = config.train, random.Random(config.seed), cycle(anchors)
     batches, packs = [], _packed(_by_passage(questions, 2 * options.batch_size, lots), options.batch_size)
@@ -49,15 +45,14 @@ def make_batches(
         system = lots.choice(SYSTEM_PROMPTS) if vary else ""
         asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
         asked = [replace(each, system=each.system or system) for each in asked]
-        count = anchor_count(asked, len(packs), options.anchors_per_step, width)
+        count = anchor_count(asked, len(packs), options.anchors_per_step)
         batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
     return batches
 
 
-def anchor_count(asked: Sequence[Question], steps: int, usual: int, width: int) -> int:
-    """For a step on these questions, in a pass of so many steps, for a model of this hidden size."""
-    share = fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked)
-    fewest = FEWEST_ANCHOR_STEPS / steps if width > SMALL_WIDTH else 0
+def anchor_count(asked: Sequence[Question], steps: int, usual: int) -> int:
+    """For a step on these questions, in a pass of so many steps."""
+    share, fewest = fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked), FEWEST_ANCHOR_STEPS / steps
     return math.ceil(usual * min(max(share, fewest), max(ANCHORS_BESIDE.values())))
 
 

@@ -164,7 +164,7 @@ def test_an_attempt_never_starts_the_decline():
 
 def test_batches_keep_passages_whole_and_vary_only_what_the_data_leaves_open():
     questions = [replace(q, system="Mine.") if n < 3 else q for n, q in enumerate(PASSAGES)]
-    batches = make_batches(questions, ORDINARY, settings(), vary=True, width=2048)
+    batches = make_batches(questions, ORDINARY, settings(), vary=True)
     asked = [question for batch in batches for question in batch.questions]
     assert sorted(q.id for q in asked) == sorted(q.id for q in questions)
     assert sum(len({q.context for q in batch.questions}) for batch in batches) == 16
@@ -172,12 +172,10 @@ def test_batches_keep_passages_whole_and_vary_only_what_the_data_leaves_open():
     assert len({q.system for q in asked}) > 2 and 0 < sum(q.layout in QUESTION_FIRST for q in asked) < 16
     assert all({q.system for q in batch.anchors} == {batch.questions[0].system} for batch in batches)
     assert {len(batch.anchors) for batch in batches} == {math.ceil(128 / len(batches))}
-    assert (anchor_count(questions, 200, 4, 2048), anchor_count(questions, 10, 4, 576)) == (1, 1)
-    closed_book = make_batches([replace(q, context="") for q in questions], ORDINARY, settings(), vary=True, width=2048)
+    assert [anchor_count(questions, steps, 4) for steps in (200, 24, 3)] == [2, 6, 16]
+    closed_book = make_batches([replace(q, context="") for q in questions], ORDINARY, settings(), vary=True)
     assert {len(batch.anchors) for batch in closed_book} == {16}
-    assert {q for b in make_batches(questions, [], settings(), vary=False, width=2048) for q in b.questions} == set(
-        questions
-    )
+    assert {q for b in make_batches(questions, [], settings(), vary=False) for q in b.questions} == set(questions)
 
 
 @pytest.mark.parametrize("steps", [2, 5])  # in the warm-up, and in DPO
