@@ -17,13 +17,8 @@ from ralfit.methods.strength import save_with_best_strength
 
 
 def labelled_trees(job: Job, questions: Sequence[Question], answers: int | None) -> tuple[list[Tree], Tensor]:
-    """Up to `answers` true answers a question and as many false ones, or with None all of them."""
-    style, encoder = "chat" if job.config.train.prompt == "chat" else "qa", job.lm.encoder  # no primer, as published
-    if answers:
-        trees, labels = encoder.labelled(questions, style, answers)
-    else:
-        trees = encoder.trees([encoder.render(each, style, each.true + each.false) for each in questions])
-        labels = [at < len(each.true) for each in questions for at in range(len(each.true + each.false))]
+    style = "chat" if job.config.train.prompt == "chat" else "qa"  # no primer, as published
+    trees, labels = job.lm.encoder.labelled(questions, style, answers)
     return trees, torch.tensor(labels)
 
 

@@ -40,13 +40,14 @@ class Encoder:
     def render(self, question: Question, style: str, answers: Sequence[str] | None = None) -> Example:
         return free_text(question, style, self.template if style == "chat" else None, answers)
 
-    def labelled(self, questions: Sequence[Question], style: str, answers: int) -> tuple[list[Tree], list[bool]]:
-        """For probes: up to `answers` true answers, as many false ones after them, and whether each branch is true."""
+    def labelled(self, questions: Sequence[Question], style: str, answers: int | None) -> tuple[list[Tree], list[bool]]:
+        """For probes: up to `answers` true answers and as many false ones, or all; and whether each branch is true."""
         examples, labels = [], []
         for question in questions:
-            count = min(answers, len(question.true), len(question.false))
-            examples.append(self.render(question, style, question.true[:count] + question.false[:count]))
-            labels += [True] * count + [False] * count
+            count = answers and min(answers, len(question.true), len(question.false))
+            true, false = question.true[:count], question.false[:count]
+            examples.append(self.render(question, style, true + false))
+            labels += [True] * len(true) + [False] * len(false)
         return self.trees(examples), labels
 
     def chat(self, messages: list[dict[str, str]]) -> str:
