@@ -71,7 +71,7 @@ class EvalConfig(Section):
     """The most tokens in a written answer."""
     baselines: bool = True
     """Also grade the base model when it is told to decline."""
-    chance_questions: int = Field(default=300, ge=0, le=10_000)
+    chance_questions: int = Field(default=250, ge=0, le=10_000)
     """Questions on which to fit the probe that gives each answer its chance of being right. 0 fits none."""
     judge: JudgeConfig = JudgeConfig()
     benchmarks: Annotated[list[TaskName], BeforeValidator(_listed)] = Field(default=[], max_length=100)

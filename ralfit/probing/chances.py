@@ -1,12 +1,13 @@
 """The chance that a written answer is right, from what the model computes as it reads that answer again.
 
 A ridge regression probes the activations. A logistic regression weighs its score, taken out of fold, with the answer's
-own probability, and so gives a calibrated chance.
+own probability and its support in the passage, and so gives a calibrated chance.
 """
 
 import json
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from safetensors.numpy import load_file, save
 
+from ralfit.data.hashes import passage_words, word_set
 from ralfit.data.question import Question
 from ralfit.model.source import read_settings
 from ralfit.progress import as_detail, notice, progress
@@ -23,13 +25,13 @@ if TYPE_CHECKING:
 
 SETTINGS, WEIGHTS = "chances.json", "chances.safetensors"
 MIN_ANSWERS, FOLDS = 20, 5  # right answers, and as many wrong ones
-RIDGE, CALIBRATION = 0.5, 0.3  # the first penalty for each feature, and the inverse of the second
+RIDGE, CALIBRATION = 0.3, 0.3  # the first penalty for each feature, and the inverse of the second
 BATCH, READ_TOKENS = 64, 64  # answers, and tokens of each; every token's activations are held at once
 
 
 class Readings(NamedTuple):
-    activations: np.ndarray  # [answers, features]: at the prompt's last token, and the mean over the answer's
-    certainty: np.ndarray  # [answers, 1]: about the log-odds of a token of the answer
+    activations: np.ndarray  # [answers, features]: at the prompt's last token, the answer's mean, and its end
+    cues: np.ndarray  # [answers, 6]: about the log-odds of a token of the answer, and then its `support`
 
 
 @dataclass
@@ -105,7 +107,7 @@ def read(
             windows = list(engine.activations(batch, [*taps, final], every_token=True))
         lengths = np.array([len(tree.branches[0]) for tree in batch])
         values = torch.cat([torch.cat([window[tap] for tap in taps], 1) for window in windows])
-        pooled += [torch.cat([each[0], each[1:].mean(0)]) for each in values.split(lengths.tolist())]
+        pooled += [torch.cat([each[0], each[1:].mean(0), each[-1]]) for each in values.split(lengths.tolist())]
         states = torch.cat([window[final] for window in windows]).to(engine.device, engine.head.layer.weight.dtype)
         places = np.delete(np.arange(len(states)), lengths.cumsum() - 1)
         targets = np.array([token for tree in batch for token in tree.branches[0][1:]])
@@ -114,7 +116,23 @@ def read(
         log_probs += list(sums.cpu().numpy() / (lengths - 1))
         progress(len(pooled), len(order))
     back = np.argsort(order)
-    return Readings(torch.stack(pooled).numpy()[back], -np.log(0.01 - np.array(log_probs))[back, None])
+    cues = np.column_stack([-np.log(0.01 - np.array(log_probs))[back], list(map(support, questions, answers))])
+    return Readings(torch.stack(pooled).numpy()[back], cues)
+
+
+def support(question: Question, answer: str) -> list[float]:
+    """Shares of words: of the question's in the passage and in the answer's sentence, and of the answer's in each."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    def share(words: set[str], text: Set[str]) -> float:
+        return len(words & text) / max(1, len(words))
+
+    if not question.context:
+        return [0.0] * 5
+    asked, said = (word_set(text) - ENGLISH_STOP_WORDS for text in (question.text, answer))
+    passage, sentences = passage_words(question.context), map(word_set, re.split(r"(?<=[.!?])\s+", question.context))
+    source = max(sentences, key=lambda sentence: (share(said, sentence), share(asked, sentence)))
+    return [1.0, share(asked, passage), share(asked, source), share(said, passage), share(said, asked)]
 
 
 def fit(
@@ -130,7 +148,7 @@ def fit(
     probe = Ridge(RIDGE * activations.shape[1])
     folds = GroupKFold(FOLDS, shuffle=True, random_state=seed)
     scores = second.fit_transform(
-        np.column_stack([cross_val_predict(probe, activations, labels, groups=groups, cv=folds), readings.certainty])
+        np.column_stack([cross_val_predict(probe, activations, labels, groups=groups, cv=folds), readings.cues])
     )
     calibration = LogisticRegression(C=CALIBRATION).fit(np.column_stack([scores, seen]), right)
     # Every step is linear, so they fold into one.

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from ralfit.api import Tuner
 from ralfit.evaluation.calibration import calibration
 from ralfit.model.discovery import survey
-from ralfit.probing.chances import ChanceProbe, Readings, fit, read
+from ralfit.probing.chances import ChanceProbe, Readings, fit, read, support
 from ralfit.progress import collecting
 from ralfit.training.chances import chosen
 
@@ -25,12 +25,12 @@ def test_readings_match_a_plain_pass(kind, monkeypatch):
     module, answers, seen = survey(lm.engine.model).sites[-1].output, ["", *(q.true[0] for q in asked[1:])], []
     found = read(lm, [module], asked, answers)
     lm.engine.modules[module].register_forward_hook(lambda _, inputs, output: seen.append(output[0]))
-    for question, answer, activations, certainty in zip(asked, answers, *found, strict=True):
+    for question, answer, activations, cues in zip(asked, answers, *found, strict=True):
         ((prefix, (branch,)),) = lm.encoder.trees([lm.encoder.render(question, "chat", [answer])], terminated=True)
         log_prob = tiny.plain_log_probs(lm.engine.model, prefix, branch).mean()
-        expected = torch.cat([seen[-1][len(prefix) - 1], seen[-1][len(prefix) :].mean(0)])
+        expected = torch.cat([seen[-1][len(prefix) - 1], seen[-1][len(prefix) :].mean(0), seen[-1][-1]])
         assert activations == pytest.approx(expected.numpy(), abs=1e-3)
-        assert certainty == pytest.approx(-np.log(0.01 - log_prob.item()), abs=1e-3)
+        assert cues[0] == pytest.approx(-np.log(0.01 - log_prob.item()), abs=1e-3)
 
 
 @pytest.mark.parametrize("signal", [0, 2])
@@ -55,6 +55,15 @@ def test_the_auroc_is_scikit_learns_and_the_bins_hold_every_answer(rows):
     found = calibration(chances, [-each for each in chances], right)
     assert sum(each["answers"] for each in found["bins"]) == len(rows)
     assert found.get("auroc") == (pytest.approx(roc_auc_score(right, chances)) if len(set(right)) == 2 else None)
+
+
+def test_support_looks_at_the_sentence_that_holds_the_answer():
+    question = replace(
+        tiny.questions(1)[0], text="When does the bank open?", context="Banks open at 9. Shops shut at 17."
+    )
+    right, wrong, invented = (support(question, answer) for answer in ("9", "17", "noon"))
+    assert right[2] > wrong[2]
+    assert (right[3], wrong[3], invented[3]) == (1, 1, 0)
 
 
 def test_validation_questions_come_first_and_passages_stay_whole():
