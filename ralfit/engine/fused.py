@@ -64,7 +64,7 @@ class _Layer:
         cos, sin = options.pop("position_embeddings")
         turn = cos[:, :, None], (sin * self.signs)[:, :, None]
         query, key, value = _BeforeAttention.apply(self, before, turn, hidden, *_trained(before))
-        if (cache := options.pop(cache_argument(type(self.layer)), None)) is not None:
+        if (cache := options.pop(cache_argument(self.layer.__class__), None)) is not None:
             key, value = cache.update(key, value, attention.layer_idx)
         mask = options.pop("attention_mask")
         attended, _ = attend(attention, query, key, value, mask, scaling=attention.scaling, **options)
