@@ -47,6 +47,8 @@ def fit_chances(
 def chosen(train: Sequence[Question], validation: Sequence[Question], limit: int, seed: int) -> list[Question]:
     """Validation questions first, as the model has not learnt their answers. Whole passages, as each is read once."""
     sides = (sorted(side, key=lambda each: short_hash(f"{seed} {_group(each)}")) for side in (validation, train))
+    if any(question.context for question in train):  # these cost most, and would slow a small run by a tenth
+        limit = min(limit, len(validation) + len(train) // 4)
     return list(dict.fromkeys(question for side in sides for question in side))[:limit]
 
 

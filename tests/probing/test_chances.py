@@ -66,9 +66,9 @@ def test_support_looks_at_the_sentence_that_holds_the_answer():
 
 def test_validation_questions_come_first_and_passages_stay_whole():
     asked = [replace(each, context=str(number // 4)) for number, each in enumerate(tiny.questions(40))]
-    taken = chosen(asked, asked[:8], 20, 0)
+    taken = chosen(asked[8:], asked[:8], 20, 0)
     assert set(taken[:8]) == set(asked[:8])
-    assert (len(set(taken)), len({each.context for each in taken})) == (20, 5)
+    assert (len(set(taken)), len({each.context for each in taken})) == (16, 4)
 
 
 def test_a_run_gives_chances_to_ask_eval_and_the_tuner(cli, tiny_model, tmp_path, monkeypatch):
