@@ -11,9 +11,10 @@ import os
 import platform
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +24,7 @@ from ralfit.errors import InputError
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 TRIM_BYTES, MMAP_BYTES = 2**30, 32 * 2**20
+TRIM_SECONDS = 45  # memory that is still in use is faulted in again after a trim, which takes up to a second
 
 
 def operator_allows(what: Literal["PICKLE", "REMOTE_CODE"]) -> bool:
@@ -73,6 +75,17 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, TRIM_BYTES)
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, MMAP_BYTES)
+
+
+def return_stale_memory() -> None:
+    """Each new shape's kernels stay on the heap, and leave holes there that only glibc's trim gives back."""
+    _trim_once(time.monotonic() // TRIM_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _trim_once(period: float) -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @cache

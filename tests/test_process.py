@@ -10,6 +10,7 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -168,3 +169,12 @@ def test_every_function_is_tried_here():
     source = Path(__file__).read_text()
     functions = re.findall(r"^def ([a-z]\w+)", Path(process.__file__).read_text(), re.MULTILINE)
     assert [name for name in functions if f"process.{name}" not in source] == []
+
+
+def test_the_heap_is_trimmed_once_a_period(monkeypatch):
+    trims, now = [], [0.0]
+    monkeypatch.setattr(process.ctypes, "CDLL", lambda _: SimpleNamespace(malloc_trim=trims.append))
+    monkeypatch.setattr(process, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    for now[0] in (-3.0, -2.0, -1.0, 1.0, 2.0):
+        process.return_stale_memory()
+    assert len(trims) == 2

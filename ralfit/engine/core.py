@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ralfit import process
 from ralfit.engine.graphs import Graphs
 from ralfit.engine.head import Head, Predictions
 from ralfit.engine.layouts import Limits, causal_passes, encoder_passes, seq2seq_passes
@@ -171,6 +172,7 @@ class Engine:
         """One pass that stops short of the vocabulary. Returns the final states, or an encoder's output."""
         if self.graphs and (replayed := self.graphs.final_states(inputs)) is not None:
             return replayed
+        process.return_stale_memory()
         self._depth = depth
         try:
             with self.head.skipped() as final:
