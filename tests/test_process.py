@@ -178,3 +178,25 @@ def test_the_heap_is_trimmed_once_a_period(monkeypatch):
     for now[0] in (-3.0, -2.0, -1.0, 1.0, 2.0):
         process.return_stale_memory()
     assert len(trims) == 2
+
+
+def test_cycles_are_looked_for_seldom():
+    assert printed_by("import gc; process.collect_cycles_seldom(); print(gc.get_threshold()[0])") == ["20000"]
+
+
+@pytest.mark.skipif(not process.computes_bfloat16("cpu"), reason="this CPU has no bfloat16 instructions")
+def test_a_reordered_matrix_gives_the_same_product():
+    inputs, weight, bias, plus = (torch.randn(*shape).bfloat16() for shape in ((5, 32), (48, 32), (48,), (5, 48)))
+    plain, reordered = torch.nn.functional.linear(inputs, weight, bias), process.reordered(weight)
+    torch.testing.assert_close(process.reordered_linear(inputs, reordered, bias, None), plain, atol=0.1, rtol=0.02)
+    summed = process.reordered_linear(inputs, reordered, bias, plus)
+    torch.testing.assert_close(summed, plain + plus, atol=0.1, rtol=0.02)
+
+
+def test_hooks_and_the_attention_in_use_are_found():
+    model = tiny.model()
+    with model.register_forward_pre_hook(print):
+        assert process.has_hooks(model)
+    assert not process.has_hooks(model)
+    assert process.attention_of(model.config).__name__ == "sdpa_attention_forward"
+    assert process.attention_of(tiny.model("gemma2").config) is None
