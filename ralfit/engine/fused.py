@@ -1,6 +1,6 @@
 """A Llama-style layer on a CPU in half as many operations, with its backward pass written out.
 
-On a small model a CPU spends as long on the operations between the matrix products as on the products. Attention
+On a small model a CPU spends much of its time on the operations between the matrix products. Attention
 itself is the model's own. A layer with a hook or an unusual adapter in it runs as transformers wrote it.
 """
 
@@ -16,7 +16,7 @@ from ralfit.engine.layouts import cache_argument
 from ralfit.engine.matrices import Matrix, Projection, projection
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
-MAX_REORDERED = 2**30  # bytes; in a larger model the copies would cost more memory than their speed is worth
+MAX_REORDERED = 2**30  # bytes; in a larger model a copy would cost more memory than its speed is worth
 
 Gradients = tuple[Tensor | None, ...]
 Turn = tuple[Tensor, Tensor]  # RoPE's cosines, and its sines with the first half negated
@@ -30,10 +30,10 @@ def can_fuse(model: Any, dtype: torch.dtype) -> bool:
 
 
 def reordered_bytes(model: Any, dtype: torch.dtype, free: float) -> int:
-    """Of a copy of the matrices for each direction, or 0 where they would not pay or would leave too little free."""
+    """Of a copy of the matrices, or 0 where it would not pay or would leave too little free."""
     size = sum(each.weight.numel() for each in model.modules() if type(each) is nn.Linear) * dtype.itemsize
-    pays = dtype == torch.bfloat16 and process.computes_bfloat16("cpu") and size <= min(MAX_REORDERED, free / 6)
-    return 2 * size if pays and can_fuse(model, dtype) else 0
+    pays = dtype == torch.bfloat16 and process.computes_bfloat16("cpu") and size <= min(MAX_REORDERED, free / 4)
+    return size if pays and can_fuse(model, dtype) else 0
 
 
 def fuse_layers(model: Any, reordered: bool) -> None:

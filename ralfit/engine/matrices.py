@@ -26,18 +26,15 @@ class Matrix:
         return not self.weight.requires_grad and self.weight.data_ptr() == self.address
 
     @cached_property
-    def transposed(self) -> "Matrix":
-        return Matrix(self.weight.T, None, self.reordered)
-
-    @cached_property
     def _copy(self) -> Tensor:
         return process.reordered(self.weight)
 
     def times(self, inputs: Tensor, plus: Tensor | None = None) -> Tensor:
         if self.reordered:
             return process.reordered_linear(inputs, self._copy, self.bias, plus)
-        outputs = linear(inputs, self.weight, self.bias)
-        return outputs if plus is None else outputs.add_(plus)
+        if plus is None:
+            return linear(inputs, self.weight, self.bias)
+        return torch.addmm(plus if self.bias is None else plus + self.bias, inputs, self.weight.T)
 
 
 class LowRank(NamedTuple):
@@ -82,7 +79,7 @@ class Projection:
         return outputs if plus is None else outputs.add_(plus)
 
     def backward(self, inputs: Tensor, gradient: Tensor, plus: Tensor | None = None) -> Tensor:
-        result = self.matrix.transposed.times(gradient, plus)
+        result = gradient @ self.matrix.weight if plus is None else plus.addmm_(gradient, self.matrix.weight)
         if self.adapter:
             (down, up, scale), rank = self.adapter, len(self.trained[0])
             narrow = (gradient @ up).mul_(scale)
