@@ -130,13 +130,11 @@ class Estimator:
 
     def _tokens(self, asked: Sequence[Question], style: str, with_answers: bool) -> float:
         """What prompts have in common at their start is computed once."""
-        from ralfit.engine.packing import Tokens, shared_length
+        from ralfit.engine.packing import distinct_tokens
 
         counted = sorted(asked, key=lambda each: each.group)[:COUNTED]
         trees = self.encoder.trees([self.encoder.render(q, style, None if with_answers else ()) for q in counted])
-        total, previous = 0, Tokens()
-        for prefix, branches in sorted(trees):
-            size = len(prefix) + sum(map(len, branches))
-            total += size - shared_length(previous, prefix)
-            previous, self.longest = prefix, max(self.longest, size)
+        answers = [sum(map(len, tree.branches)) for tree in trees]
+        self.longest = max([self.longest, *(len(tree.prefix) + n for tree, n in zip(trees, answers, strict=True))])
+        total = distinct_tokens(tree.prefix for tree in trees) + sum(answers)
         return total * len(asked) / max(1, len(counted))

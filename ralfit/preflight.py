@@ -43,14 +43,13 @@ def check(config: Config) -> None:
 
 def try_judges(config: Config) -> None:
     """A judge works last, so call this before the model does. It takes a request, or the import of torch."""
-    if config.eval.judge.kind != "model":
-        if not config.eval.judge.is_local:
-            try_endpoint(config)
-        return
-    from ralfit.model.planning import check_loadable
+    if not config.eval.judge.is_local:
+        try_endpoint(config)
+    elif config.eval.judge.kind == "model":
+        from ralfit.model.planning import check_loadable
 
-    for model in {config.for_judge(aspect).model for aspect in config.eval.judge.aspects}:
-        check_loadable(model, config.runtime)
+        for model in {config.for_judge(aspect).model for aspect in config.eval.judge.aspects}:
+            check_loadable(model, config.runtime)
 
 
 def _check_model(config: Config) -> None:

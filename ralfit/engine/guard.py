@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +77,7 @@ def _mismatch(engine: Engine) -> str | None:
     stem = tokens(2 * MIN_STEM) if engine.limits.window > 4 * MIN_STEM else ()
     prefix, second = stem + tokens(size), (2, *tokens(size - 1))
     others = [Tree(stem + tokens(2), (tokens(1),)) for _ in range(4 if stem else 0)]
-    engine = replace(engine, limits=replace(engine.limits, budget=2 * MIN_STEM))  # or all would go into one row
+    budget, engine.limits.budget = engine.limits.budget, 2 * MIN_STEM  # or all would go into one row
     try:
         packed, changed = (
             engine.predict([*others, Tree(prefix, ((0, *tokens(size - 1)), second))]).log_probs()[-size:]
@@ -88,6 +87,8 @@ def _mismatch(engine: Engine) -> str | None:
         if is_out_of_memory(error):
             raise
         return f"it rejects a packed row ({type(error).__name__})"
+    finally:
+        engine.limits.budget = budget
     logits = engine.model(input_ids=torch.tensor([prefix + second], device=engine.device)).logits[0, -size - 1 : -1]
     plain = logits.float().log_softmax(-1)[range(size), second].to(packed.device)
     exact = engine.model.dtype == torch.float32

@@ -54,6 +54,7 @@ class PagedPass:
     layers: list[tuple[Tensor, Tensor]]  # the cache: keys and values, [slots, groups, size]
     capacity: int
     segments: Sequence[Segment]
+    slots: np.ndarray  # of the segments' tokens
     layer: int = 0
     plans: dict[tuple[torch.device, int, int], _Plan] = field(default_factory=dict)
 
@@ -93,8 +94,7 @@ class PagedPass:
             mask = mask.expand(-1, groups, -1, heads // groups, -1).reshape(len(blocks) * groups, -1, read.shape[1])
             keys = (read[:, None] * groups + np.arange(groups)[:, None]).ravel()
             calls.append(_Call(placed(rows), placed(keys), mask))
-        slots = np.concatenate([each.path[-len(each.tokens) :] for each in self.segments])
-        return _Plan(placed(slots), calls, placed(outputs))
+        return _Plan(placed(self.slots), calls, placed(outputs))
 
 
 def _cost(queries: int, keys: int) -> int:

@@ -1,6 +1,6 @@
 """Generation on a paged cache: every token has one slot, and a sequence is the list of its tokens' slots.
 
-A passage is computed once for all its questions, no pass holds padding, and a finished sequence frees its slots.
+A passage is computed once for all its questions, no sequence is padded, and a finished sequence frees its slots.
 """
 
 from collections.abc import Iterator, Sequence
@@ -85,7 +85,7 @@ class PagedStream:
             "input_ids": on_device(model, tokens),
             "position_ids": on_device(model, at),
             "use_cache": False,
-            "paged_pass": PagedPass(self.layers, self.slots, segments),
+            "paged_pass": PagedPass(self.layers, self.slots, segments, slots),
         }
         with process.attending_with(model, NAME):
             final = self.engine.run(model, inputs, torch.from_numpy(depth))[0]

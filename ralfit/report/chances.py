@@ -1,8 +1,10 @@
 """The chances of being right, as the terminal shows them."""
 
 import math
+from typing import TYPE_CHECKING
 
-from ralfit.evaluation.calibration import Calibration
+if TYPE_CHECKING:  # it imports pandas and SciPy, which `ralfit ask` should not wait for
+    from ralfit.evaluation.calibration import Calibration
 
 
 def with_chance(answer: str, chance: float) -> str:
@@ -10,7 +12,7 @@ def with_chance(answer: str, chance: float) -> str:
     return answer if math.isnan(chance) else f"{answer} [{min(max(chance, 0.01), 0.99):.0%} likely to be right]"
 
 
-def calibration_lines(found: Calibration) -> list[str]:
+def calibration_lines(found: "Calibration") -> list[str]:
     lines = [
         f"The tuned model's {found['answers']:,} answers, without its declines, got a mean chance of "
         f"{found['chance']:.0%}, and {found['right']:.0%} were right. "

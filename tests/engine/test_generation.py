@@ -59,15 +59,15 @@ def test_samples_do_not_depend_on_the_batch_or_the_cache():
 
 
 def test_no_token_is_computed_twice():
-    engine, counts = guarded_engine(tiny.model(), pack_tokens=32), []
+    engine, passes = guarded_engine(tiny.model(), pack_tokens=32), []
     embedding = engine.model.get_input_embeddings()
-    with embedding.register_forward_pre_hook(lambda _, x: counts.append(x[0].count_nonzero())):
+    with embedding.register_forward_pre_hook(lambda _, x: passes.append(x[0])):
         answers = written(engine, prompts())
     texts = [prompt + each.tokens[:-1] for prompt, group in zip(prompts(), answers, strict=True) for each in group]
     distinct = {text[: end + 1] for text in texts for end in range(len(text))}
     # Padding is token 0. One more is computed for the last token of the prompt that begins another.
-    assert sum(counts) == sum(text[-1] != 0 for text in distinct) + 1
-    assert max(counts) <= 32
+    assert sum(map(torch.count_nonzero, passes)) == sum(text[-1] != 0 for text in distinct) + 1
+    assert max(map(torch.numel, passes)) <= 32
 
 
 def test_draws_follow_the_softmax():

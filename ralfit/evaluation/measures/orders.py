@@ -25,10 +25,13 @@ def order_scores(lm: LanguageModel, questions: Sequence[Question], config: Confi
 
 
 def label_scores(lm: LanguageModel, items: Sequence[McqItem]) -> DataFrame:
-    """A row per label. `item` tells the orders of one question apart."""
+    return label_rows(items, lm.score([item.example for item in items]))
+
+
+def label_rows(items: Sequence[McqItem], scores: Sequence[ndarray]) -> DataFrame:
+    """A row per label, from each item's scores. `item` tells the orders of one question apart."""
     from pandas import DataFrame
 
-    scores = lm.score([item.example for item in items])
     rows = [
         (item.question, number, position, label, content, label == item.answer, score)
         for number, (item, values) in enumerate(zip(items, scores, strict=True))

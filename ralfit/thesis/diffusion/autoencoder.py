@@ -22,7 +22,7 @@ class Autoencoder(nn.Module):
 
     def __init__(self, size: int, latent: int) -> None:
         super().__init__()
-        self.size, self.latent, self.padded = size, latent, size + -size % STRIDE
+        self.size, self.padded = size, size + -size % STRIDE
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("spread", torch.ones(size))
         self.encoder = nn.Sequential(

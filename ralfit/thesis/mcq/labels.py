@@ -11,6 +11,7 @@ from ralfit.data.mcq.items import McqItem
 from ralfit.data.prompts import Example
 from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
+from ralfit.evaluation.measures.orders import label_rows
 from ralfit.model.language_model import LanguageModel
 from ralfit.progress import notice
 
@@ -21,14 +22,8 @@ def label_table(lm: LanguageModel, items: Sequence[McqItem]) -> pd.DataFrame:
     trees = lm.encoder.trees([item.example for item in items])
     # Any token after a label makes the model predict what follows it.
     trees = [Tree(tree.prefix, tuple((*branch, 0) for branch in tree.branches)) for tree in trees]
-    scores, departures = np.concatenate(lm.engine.per_tree(trees, partial(_read, lm))).T
-    rows = [
-        (item.question, number, position, label, content, label == item.answer)
-        for number, item in enumerate(items)
-        for position, (label, content) in enumerate(zip(item.options, item.contents, strict=True))
-    ]
-    table = pd.DataFrame(rows, columns=["question", "item", "position", "label", "answer", "true"])
-    return table.assign(score=scores, written=departures == 0)
+    found = lm.engine.per_tree(trees, partial(_read, lm))
+    return label_rows(items, [each[:, 0] for each in found]).assign(written=np.concatenate(found)[:, 1] == 0)
 
 
 def _read(lm: LanguageModel, trees: list[Tree]) -> torch.Tensor:
