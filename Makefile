@@ -19,11 +19,12 @@ lint: $(VENV)/.installed-dev mirror
 	cd .installed && $(abspath $(BIN))/lint-imports ../pyproject.toml --no-cache
 	$(BIN)/mypy
 
-# Offline, with the machine's own Python and torch. The wheels are those of the dependencies that it lacks.
+# Offline, with the machine's own Python (3.12 or later) and torch.
+# The wheels are those of the dependencies that it lacks.
 gpu-check:
 	rm -rf .gpu-check build
 	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-build-isolation --no-compile --disable-pip-version-check \
-		--target .gpu-check . $(wildcard $(WHEELS)/*.whl)
+		--ignore-requires-python --target .gpu-check . $(wildcard $(WHEELS)/*.whl)
 	PYTHONPATH=$(abspath .gpu-check) $(PYTHON) benchmarks/gpu_check.py $(ARGS)
 
 # The source as a wheel installs it, under the one name ralfit, for the tools that read imports.

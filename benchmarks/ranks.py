@@ -34,7 +34,7 @@ from ralfit.model.discovery import survey
 from ralfit.model.preparation import with_misses
 from ralfit.probing.allocation import allocate
 from ralfit.probing.probes import probe
-from ralfit.training.balance import choose_balance, margins_and_grades
+from ralfit.training.balance import choose_balance, decline_margins, grades_if_answered
 from ralfit.training.batches import make_batches
 from ralfit.training.replies import warm_up_terms
 from ralfit.training.trainer import Trainable, train, trainable
@@ -134,7 +134,10 @@ class Study:
             started = time.process_time()
             train(lm.engine, trained, steps, config)
             result = {"parameters": parameters, "seconds": time.process_time() - started}
-            found = {side: margins_and_grades(lm, self.parts[side], config) for side in ("validation", "test")}
+            found = {
+                side: (decline_margins(lm, self.parts[side], config), grades_if_answered(lm, self.parts[side], config))
+                for side in ("validation", "test")
+            }
         margins, grades = found["validation"]
         shift = choose_balance(margins, grades, grades, price=1).shift
         for side, (margins, grades) in found.items():

@@ -42,7 +42,7 @@ def compare(
     """`chosen` keeps the settings whose names, such as "TRL, defaults", contain one of its strings."""
     ours, theirs, fastest = [run(workload.ours, bench)], dict[str, list[Outcome]](), {}
     for peer in (each for each in workload.peers if not (each.needs_text and bench.random_weights)):
-        sides = {f"{peer.name}, {setting}": side for setting, side in peer.settings.items()}
+        sides = peer.sides(bench)
         if names := [name for name in sides if any(each in name for each in chosen or [""])]:
             theirs |= {name: [run(as_peer, sides[name], bench)] for name in names}
             best = min(names, key=lambda name: theirs[name][0].seconds)

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from prefect import State
 from prefect.futures import PrefectFuture
@@ -22,8 +22,6 @@ from ralfit.storage.artifacts import Ref
 from ralfit.storage.files import explain
 from ralfit.storage.runs import TaskRecord
 
-T = TypeVar("T")
-R = TypeVar("R")
 log = logging.getLogger("ralfit")
 
 
@@ -84,7 +82,7 @@ class Runner:
             )
         return [outcome for outcome, _ in finished.values()]
 
-    def each(self, branch: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def each[T, R](self, branch: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Runs branches of the graph that do not depend on each other: folds, methods, sweep points."""
         return [branch(item) for item in items]
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from ralfit import preflight
 from ralfit.config import Config, resolve
@@ -41,9 +41,8 @@ if TYPE_CHECKING:  # these take seconds to import, and bad input should be refus
     from ralfit.model.preparation import Split
     from ralfit.shipping.card import Exported
 
-    Data: TypeAlias = (
-        str | Path | DataFrame | Iterable[Mapping[str, Any]]
-    )  # the last covers a list of dicts and a `datasets.Dataset`
+    # The last covers a list of dicts and a `datasets.Dataset`.
+    type Data = str | Path | DataFrame | Iterable[Mapping[str, Any]]
 
 
 class Tuner:

@@ -3,7 +3,6 @@
 pyproject.toml caps the releases of those libraries, and tests/test_process.py tries each function.
 """
 
-import atexit
 import ctypes
 import gc
 import logging
@@ -44,6 +43,12 @@ def turn_off_telemetry() -> None:
     )
     if not operator_allows("REMOTE_CODE"):
         os.environ["USE_HUB_KERNELS"] = "NO"  # transformers would otherwise fetch code from the Hub and run it
+
+
+def cap_hub_timeout() -> None:
+    """Some mirrors set it to decades, and the Hub's client then fails: it cannot wait for more than 24 days."""
+    if (seconds := os.environ.get("HF_HUB_ETAG_TIMEOUT", "")).isdecimal():
+        os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(seconds), 24 * 3600))
 
 
 def configure_prefect(home: Path) -> None:
@@ -88,11 +93,9 @@ def _trim_once(period: float) -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-@cache
 def collect_cycles_seldom() -> None:
     """The imports make a million objects that live on, and each full search for cycles walks them all."""
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)  # or Python searches once more as it ends
 
 
 @contextmanager
@@ -124,6 +127,16 @@ def reordered_linear(inputs: Any, weight: Any, bias: Any, plus: Any) -> Any:
     if plus is None:
         return linear.default(inputs, weight, bias, "none", [], "")
     return linear.binary(inputs, plus, weight, bias, "add")
+
+
+def rms_norm(rows: Any, weight: Any, epsilon: float) -> Any:
+    """On a GPU, in one kernel. Also returns what `rms_norm_gradient` needs of the rows."""
+    return sys.modules["torch"].ops.aten._fused_rms_norm.default(rows, weight.shape, weight, epsilon)
+
+
+def rms_norm_gradient(gradient: Any, rows: Any, scales: Any, weight: Any) -> Any:
+    backward = sys.modules["torch"].ops.aten._fused_rms_norm_backward.default
+    return backward(gradient, rows, weight.shape, scales, weight, (True, False))[0]
 
 
 def has_hooks(module: Any) -> bool:

@@ -42,6 +42,13 @@ def test_telemetry_is_off_even_where_it_was_on(environment):
     assert [environment[name] for name in names] == ["1", "1", "false", "NO"]
 
 
+@pytest.mark.parametrize(("given", "kept"), [("1500000000", "86400"), ("30", "30")])
+def test_a_timeout_that_the_hubs_client_cannot_wait_for_is_capped(environment, given, kept):
+    environment.update(HF_HUB_ETAG_TIMEOUT=given)
+    process.cap_hub_timeout()
+    assert environment["HF_HUB_ETAG_TIMEOUT"] == kept
+
+
 def test_prefect_gets_a_home_and_no_proxy_and_keeps_the_users_settings(environment, tmp_path):
     environment.update(NO_PROXY="intranet", PREFECT_LOGGING_LEVEL="DEBUG")
     for _ in range(2):
@@ -182,6 +189,18 @@ def test_the_heap_is_trimmed_once_a_period(monkeypatch):
 
 def test_cycles_are_looked_for_seldom():
     assert printed_by("import gc; process.collect_cycles_seldom(); print(gc.get_threshold()[0])") == ["20000"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_fused_norm_and_its_gradient_are_pytorchs():
+    rows, gradient, (weight, *_) = torch.randn(3, 5, 32, device="cuda")
+    expected, (backward,) = torch.autograd.functional.vjp(
+        lambda each: torch.nn.functional.rms_norm(each, (32,), weight, 1e-5), (rows,), gradient
+    )
+    normed, scales = process.rms_norm(rows, weight, 1e-5)
+    torch.testing.assert_close(
+        (normed, process.rms_norm_gradient(gradient, rows, scales, weight)), (expected, backward)
+    )
 
 
 @pytest.mark.skipif(not process.computes_bfloat16("cpu"), reason="this CPU has no bfloat16 instructions")

@@ -7,9 +7,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -45,6 +45,7 @@ class Bench:
     random_weights: bool = False
     passages: str = SQUAD
     joined: int = 1  # passages in one, to make long ones
+    eager: bool = False  # a peer's attention; in bfloat16 on a CPU that can be faster than the fused kernel
 
     @property
     def device(self) -> str:
@@ -74,10 +75,12 @@ class Bench:
     def stock(self) -> tuple[Any, Any]:
         """The model and tokenizer as transformers gives them, on ralfit's device and in its precision."""
         config = self.tuner().config
-        return load_model(config.model, config.runtime), load_tokenizer(config.model)
+        model = load_model(config.model, config.runtime)
+        if self.eager:
+            model.set_attn_implementation("eager")
+        return model, load_tokenizer(config.model)
 
 
-T = TypeVar("T")
 Side = Callable[[Bench], Outcome]
 
 
@@ -86,6 +89,17 @@ class Peer(NamedTuple):
     settings: dict[str, Side]
     targets: tuple[float, float]  # against its fastest setting: on a CPU, and on a GPU
     needs_text: bool = False  # it fails on the broken UTF-8 that random weights write
+    runs_transformers: bool = True
+
+    def sides(self, bench: Bench) -> dict[str, Side]:
+        sides = {f"{self.name}, {setting}, fused": side for setting, side in self.settings.items()}
+        if not (self.runs_transformers and bench.device == "cpu"):
+            return {name.removesuffix(", fused"): side for name, side in sides.items()}
+        return sides | {name.replace(", fused", ", eager"): partial(_eager, side) for name, side in sides.items()}
+
+
+def _eager(side: Side, bench: Bench) -> Outcome:
+    return side(replace(bench, eager=True))
 
 
 class Workload(NamedTuple):
@@ -94,7 +108,7 @@ class Workload(NamedTuple):
     agreement: Callable[[Any, Any], tuple[bool, str]]
 
 
-def as_peer(side: Callable[..., T], *arguments: Any) -> T:
+def as_peer[T](side: Callable[..., T], *arguments: Any) -> T:
     """With the allocator's tuning that ralfit gives itself, also in the processes that the peer starts."""
     process.keep_freed_memory()
     thresholds = {"MALLOC_TRIM_THRESHOLD_": process.TRIM_BYTES, "MALLOC_MMAP_THRESHOLD_": process.MMAP_BYTES}

@@ -112,7 +112,7 @@ def workload(setting: Setting, targets: tuple[float, float], *slots: int) -> Wor
         servers = {
             f"{kind}, {n} slots": partial(llama_server, setting, kind, n) for kind in WEIGHT_TYPES for n in slots
         }
-        peers.append(Peer("llama.cpp", servers, (2, 2), needs_text=True))
+        peers.append(Peer("llama.cpp", servers, (2, 2), needs_text=True, runs_transformers=False))
     return Workload(partial(ours, setting), peers, lengths_agree if setting.samples else answers_agree)
 
 

@@ -123,7 +123,8 @@ def accuracies_agree(ours: list[float], theirs: tuple[list[float], list[float]])
 
 
 HOOKS = Peer("hooks", {f"batch {size}": partial(hooks, size) for size in (32, 128)}, (2, 2))
+SCIKIT_LEARN = Peer("scikit-learn", {"all cores": scikit_learn}, (2, 30), runs_transformers=False)
 WORKLOADS = {
     "extract": Workload(our_extraction, [HOOKS], activations_agree),
-    "probes": Workload(our_probes, [Peer("scikit-learn", {"all cores": scikit_learn}, (2, 30))], accuracies_agree),
+    "probes": Workload(our_probes, [SCIKIT_LEARN], accuracies_agree),
 }

@@ -25,13 +25,13 @@ class ProbeConfig(Section):
 
 
 class AllocateConfig(Section):
-    mean_rank: int = Field(default=8, ge=1, le=256)
+    mean_rank: int = Field(default=4, ge=1, le=256)
     """The budget: the ranks sum to this times the number of adapted modules."""
     sharpness: float = Field(default=1.0, ge=0, le=100)
     """Rank is proportional to correlation to this power. 0 gives uniform ranks."""
     skip_lowest: float = Field(default=0.34, ge=0, lt=1)
     """This share of the layers, from the input up, gets no adapter and so needs no backward pass."""
-    targets: Literal["od", "qv", "vu", "all"] = "od"
+    targets: Literal["od", "qv", "vu", "all"] = "all"
     """Matrices to adapt: output + down, query + value, value + up, or all of a module's."""
     reward_below_chance: bool = False
     """Count accuracy below 0.5 as correlation, as the paper's formula does."""

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-
-T = TypeVar("T")
 
 
 def write_rows(path: Path, kind: Any, rows: Sequence[object]) -> None:
@@ -16,7 +14,7 @@ def write_rows(path: Path, kind: Any, rows: Sequence[object]) -> None:
     pq.write_table(pa.table({field.name: [getattr(row, field.name) for row in rows] for field in fields(kind)}), path)
 
 
-def read_rows(path: Path, kind: type[T]) -> list[T]:
+def read_rows[T](path: Path, kind: type[T]) -> list[T]:
     rows = pq.ParquetFile(path).read().to_pylist()
     return [kind(**{name: _frozen(value) for name, value in row.items()}) for row in rows]
 

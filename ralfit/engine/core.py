@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,8 +17,6 @@ from ralfit.engine.packing import Span, Tree
 from ralfit.engine.pressure import Pressure, is_out_of_memory, release_memory
 from ralfit.errors import InputError, RalfitError
 from ralfit.progress import notice, progress
-
-T = TypeVar("T")
 
 NOT_FINITE = "the model gave a non-finite score: its weights or its adapter are damaged, or it overflows float16"
 MIN_BUDGET = 16
@@ -55,11 +53,16 @@ class Engine:
         lengths = [len(branch) for tree in trees for branch in tree.branches]
         return Predictions(self.head, states["final"], nodes, np.array(targets), np.array(lengths))
 
-    def before_tokens(self, trees: Sequence[Tree], tap: Tap) -> Tensor:
-        """[tokens, size]: the tap's float32 values at the places from which each answer token is predicted."""
-        spans = _before_tokens(trees)
-        states, nodes = self._collect(spans, {tap: (self.modules[tap.module], tap.side)}, self._passes(spans))
-        return states[tap][nodes].cpu().float()
+    def before_tokens(self, trees: Sequence[Tree], taps: Sequence[Tap]) -> list[Tensor]:
+        """For each tap, its [tokens, size] float32 values at the places from which each answer token is predicted."""
+
+        def read(window: list[Tree]) -> list[Tensor]:
+            spans, sites = _before_tokens(window), {tap: (self.modules[tap.module], tap.side) for tap in taps}
+            states, nodes = self._collect(spans, sites, self._passes(spans))
+            return [states[tap][nodes].cpu() for tap in taps]
+
+        windows = [values for _, values in self.windows(trees, read)]
+        return [torch.cat(parts).float() for parts in zip(*windows, strict=True)]
 
     def score(self, trees: Sequence[Tree]) -> list[np.ndarray]:
         """Per tree, the summed log-probability of each branch."""
@@ -102,7 +105,7 @@ class Engine:
         for _, values in self.windows(trees, read, WINDOW_BATCHES // 4):
             yield values
 
-    def windows(
+    def windows[T](
         self, trees: Sequence[Tree], work: Callable[[list[Tree]], T], batches: int = WINDOW_BATCHES
     ) -> Iterator[tuple[list[Tree], T]]:
         """Run `work` without gradients on consecutive slices of the trees, and report progress."""
@@ -123,7 +126,7 @@ class Engine:
             progress(done, len(trees))
             yield window, result
 
-    def within_memory(self, work: Callable[..., T], *arguments: Any) -> T:
+    def within_memory[T](self, work: Callable[..., T], *arguments: Any) -> T:
         """Run `work`, halving the packing budget and the output layer's chunk for as long as memory runs out."""
         pressure, failures = self._pressures[torch.is_grad_enabled()], 0
         while True:
@@ -187,7 +190,7 @@ class Engine:
             raise InputError(f"a sequence has {longest} tokens, and the model reads at most {self.limits.context}")
         return (seq2seq_passes if self.seq2seq else causal_passes)(self.model, spans, self.limits, self.run)
 
-    def _collect(
+    def _collect[T](
         self, spans: list[Span], sites: Mapping[T, tuple[nn.Module, str] | None], passes: Iterator[Any]
     ) -> tuple[dict[T, Tensor], np.ndarray]:
         """Each site's values at the distinct places read, and for every output in span order, its place.

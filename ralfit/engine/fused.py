@@ -1,6 +1,6 @@
-"""A Llama-style layer on a CPU in half as many operations, with its backward pass written out.
+"""A Llama-style layer in half as many operations, with its backward pass written out.
 
-On a small model a CPU spends much of its time on the operations between the matrix products. Attention
+A CPU spends much of its time on the operations between the matrix products, and a GPU on launching them. Attention
 itself is the model's own. A layer with a hook or an unusual adapter in it runs as transformers wrote it.
 """
 
@@ -22,11 +22,11 @@ Gradients = tuple[Tensor | None, ...]
 Turn = tuple[Tensor, Tensor]  # RoPE's cosines, and its sines with the first half negated
 
 
-def can_fuse(model: Any, dtype: torch.dtype) -> bool:
-    """Needs no weights."""
+def can_fuse(model: Any, dtype: torch.dtype, device: str = "cpu") -> bool:
+    """For a model that is all on one such device. Needs no weights."""
     known = model.config.model_type in FAMILIES and type(model).__module__.startswith("transformers.")
     plain = all(type(each) is nn.Linear for each in model.modules() if isinstance(each, nn.Linear))  # not quantised
-    return known and plain and model.config.hidden_act == "silu" and dtype != torch.float16
+    return known and plain and model.config.hidden_act == "silu" and dtype != torch.float16 and device != "mps"
 
 
 def reordered_bytes(model: Any, dtype: torch.dtype, free: float) -> int:
@@ -52,7 +52,7 @@ class _Layer:
         self.norm, self.second_norm = _Norm(layer.input_layernorm), _Norm(layer.post_attention_layernorm)
         self.head_norms = [_Norm(each) for name, each in self.attention.named_children() if name.endswith("_norm")]
         self.size = self.attention.head_dim
-        self.signs = torch.tensor([-1, 1], dtype=linears[0].weight.dtype).repeat_interleave(self.size // 2)
+        self.signs = linears[0].weight.new_tensor([-1, 1]).repeat_interleave(self.size // 2)
 
     def __call__(self, hidden: Tensor, **options: Any) -> Tensor:
         attention, attend = self.attention, process.attention_of(self.attention.config)
@@ -91,17 +91,22 @@ class _Norm:
         self.weight, self.epsilon = module.weight, module.variance_epsilon
 
     def forward(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Also returns each row's mean square."""
+        """Also returns a number for each row, which `backward` needs."""
+        if rows.is_cuda:
+            return process.rms_norm(rows, self.weight, self.epsilon)
         squares = torch.linalg.vector_norm(rows, dim=1, dtype=torch.float32).square_().div_(rows.shape[1])
         # With the rows as its channels, batch_norm scales each by a float32 factor in one pass.
         scaled = batch_norm(rows[None], torch.zeros_like(squares), squares, eps=self.epsilon)[0]
         return scaled.mul_(self.weight), squares
 
-    def backward(self, rows: Tensor, squares: Tensor, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows' gradient is the product of the two results."""
+    def backward(self, rows: Tensor, squares: Tensor, gradient: Tensor, plus: Tensor | None = None) -> Tensor:
+        if rows.is_cuda:
+            result = process.rms_norm_gradient(gradient, rows, squares, self.weight)
+            return result if plus is None else result.add_(plus)
         squares, gradient = squares[:, None] + self.epsilon, gradient * self.weight
         along = (gradient * rows).sum(1, keepdim=True).div_(squares)
-        return gradient.addcmul_(rows, along, value=-1 / rows.shape[1]), squares.rsqrt_().to(rows.dtype)
+        factors = gradient.addcmul_(rows, along, value=-1 / rows.shape[1]), squares.rsqrt_().to(rows.dtype)
+        return torch.mul(*factors) if plus is None else plus.addcmul(*factors)
 
 
 def _rotated(heads: Tensor, cos: Tensor, signed_sin: Tensor, direction: int) -> Tensor:
@@ -135,11 +140,11 @@ class _BeforeAttention(torch.autograd.Function):
         parts = [_rotated(query, cos, sin, -1), _rotated(key, cos, sin, -1), value]
         for number, norm in enumerate(layer.head_norms):
             heads, their_squares = kept[2 * number : 2 * number + 2]
-            parts[number] = torch.mul(*norm.backward(heads, their_squares, parts[number].view(-1, layer.size)))
+            parts[number] = norm.backward(heads, their_squares, parts[number].view(-1, layer.size))
         total = None
         for each, part in zip(projections, parts, strict=True):
             total = each.backward(normed, part.view(len(rows), -1), total)
-        hidden = torch.mul(*layer.norm.backward(rows, squares, total)).view(*value.shape[:2], -1)
+        hidden = layer.norm.backward(rows, squares, total).view(*value.shape[:2], -1)
         return None, None, None, hidden, *_gradients(projections)
 
 
@@ -168,6 +173,6 @@ class _AfterAttention(torch.autograd.Function):
         inner = down.backward(opened * ups, rows)
         total = up.backward(normed, inner * opened)
         total = gate.backward(normed, torch.ops.aten.silu_backward(inner.mul_(ups), gates), total)
-        rows = rows.addcmul(*norm.backward(middle, squares, total))
+        rows = norm.backward(middle, squares, total, rows)
         by_head = output.backward(attended, rows).view(shape)
         return None, None, rows.view(gradient.shape), by_head, *_gradients([output, gate, up, down])

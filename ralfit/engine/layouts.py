@@ -40,6 +40,7 @@ class Limits:
     packs: bool = True
     pages: bool = False  # whether generation may use the paged cache
     stems: bool = True
+    graphs: bool = False  # whether training passes may be replayed as CUDA graphs
     training_budget: int | None = None  # set where a training step at the full budget would not fit
     memory_is_short: bool = False  # the trainer then recomputes the activations of more tokens than the budget
     stretches: bool = False  # whether its RoPE changes with a sequence's length

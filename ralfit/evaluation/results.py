@@ -1,8 +1,6 @@
 """What an evaluation finds, in the shape in which it is stored and printed as JSON."""
 
-from typing import Literal, NotRequired
-
-from typing_extensions import TypedDict  # pydantic takes typing's only from Python 3.12 on
+from typing import Literal, NotRequired, TypedDict
 
 Metrics = dict[str, float]
 Bounds = list[float]  # the two ends of a 95% interval

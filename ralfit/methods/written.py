@@ -1,24 +1,31 @@
 """Teaches a LoRA to answer rightly or decline: a supervised warm-up, DPO on its own mistakes, and then the balance."""
 
+import math
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from ralfit.data.identity import shuffled
 from ralfit.data.question import Question
+from ralfit.engine.packing import Tree
 from ralfit.methods.job import Job
 from ralfit.model.discovery import survey
 from ralfit.progress import as_detail, notice
-from ralfit.training.balance import measure_balance, reserve_rank, write_shift
+from ralfit.training.balance import choose_balance, decline_margins, grades_if_answered, write_shift
 from ralfit.training.batches import Batch, make_batches
+from ralfit.training.decline_probe import DeclineProbe, choose_strength, fit_probe, probed_modules
 from ralfit.training.history import Balance, History
 from ralfit.training.loss_terms import LossTerm, Reply
-from ralfit.training.replies import known_openings, preference_terms, served_anchors, warm_up_terms
+from ralfit.training.margins import evenly, reserve_rank
+from ralfit.training.replies import known_openings, preference_terms, served_anchors, should_decline, warm_up_terms
 from ralfit.training.sampling import decline_token
 from ralfit.training.trainer import Trainable, train, trainable
 
-# An anchor's tokens and weight. They are short, since the first tokens set an answer's style.
-ONE_OF_FEW, ONE_OF_MANY, FEW = (6, 8), (4, 4), 8
+# The tokens reach past a sentence's opening, to the fact. A step's anchors weigh the root of their number times this.
+ANCHOR_TOKENS, ANCHOR_WEIGHT = 14, 24
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
-BALANCE_QUESTIONS, DETECTOR_BATCHES = 1000, 12  # these bound what the balance costs on a large data set
+# These bound what the probe and the balance cost on a large data set.
+PROBE_QUESTIONS, PROBE_ANCHORS, BALANCE_QUESTIONS, DETECTOR_BATCHES = 3000, 200, 1000, 12
 
 
 def tune(job: Job, imitate: bool) -> None:
@@ -36,13 +43,15 @@ def tune(job: Job, imitate: bool) -> None:
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
     with as_detail():
         ordinary = [question for batch in batches for question in batch.anchors]
-        tokens, weight = ONE_OF_MANY if len(ordinary) > FEW * len(batches) else ONE_OF_FEW
-        anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor)
+        weight = ANCHOR_WEIGHT * options.anchor / math.sqrt(max(1, len(ordinary) / len(batches)))
+        anchors = served_anchors(lm, ordinary, ANCHOR_TOKENS, weight)
     listed, selector = _listed_terms(job, imitate), job.selector()
     openings = known_openings(lm, job.train, job.own, job.doubts)
-    last, rate = survey(lm.engine.model).sites[-1].output, options.peak_rate(lm.engine.width)
-    with job.new_lora(job.ranks | {last: job.ranks.get(last, 0) + 1}) as adapter:
-        reserve_rank(lm.engine.model, last)
+    modules, rate = survey(lm.engine.model), options.peak_rate(lm.engine.width)
+    *probed, last = reserved = [*probed_modules(modules), modules.sites[-1].output]
+    with job.new_lora(job.ranks | {name: job.ranks.get(name, 0) + 1 for name in reserved}) as adapter:
+        for name in reserved:
+            reserve_rank(lm.engine.model, name)
         trained, history = Trainable(trainable(lm.engine.model)), History()
         if listed and job.training_set:
             history = job.fit_on(trained, list(listed.values()), job.training_set.anchor_terms(options), selector)
@@ -57,7 +66,8 @@ def tune(job: Job, imitate: bool) -> None:
             history.losses += _fit(job, "dpo", trained, steps, 1, DPO_RATE * rate)
 
         with as_detail():
-            history.balance = balance = _balance(job)
+            spared = [anchor.trees[0] for anchor in evenly(list(anchors.values()), PROBE_ANCHORS)]
+            history.balance = balance = _balance(job, _probe(job, probed, _questions(batches), spared))
             shown = batches[:DETECTOR_BATCHES]
             own = [reply.trees[0] for reply in replies[: len(_questions(shown))]]
             others = [anchors[question].trees[0] for batch in shown for question in batch.anchors]
@@ -105,10 +115,26 @@ def _fit(
     return [loss / job.config.train.batch_size for loss in history.losses]
 
 
-def _balance(job: Job) -> Balance:
-    validation = shuffled(job.validation, job.config.seed, "balance")[:BALANCE_QUESTIONS]
-    base = {answer.question: answer for answer in job.own}
-    balance = measure_balance(job.lm, validation, [base[question.id] for question in validation], job.config)
+def _probe(job: Job, modules: Sequence[str], questions: Sequence[Question], ordinary: Sequence[Tree]) -> DeclineProbe:
+    """The last questions are those that the model has seen least."""
+    lm, asked = job.lm, questions[-PROBE_QUESTIONS:]
+    trees = [reply.trees[0] for reply in warm_up_terms(lm, asked, {}, {}, job.config)]
+    doubts = [1.0 if should_decline(each, job.config) else job.doubts.get(each.id, 0.0) for each in asked]
+    return fit_probe(lm.engine, modules, trees, doubts, ordinary, decline_token(lm, job.config))
+
+
+def _balance(job: Job, probe: DeclineProbe) -> Balance:
+    """Also writes the probe, as strongly as helps on the validation questions."""
+    lm, config = job.lm, job.config
+    validation = shuffled(job.validation, config.seed, "balance")[:BALANCE_QUESTIONS]
+    grades, without = grades_if_answered(lm, validation, config), decline_margins(lm, validation, config)
+    probe.write(lm.engine.model, 1)
+    full = decline_margins(lm, validation, config)
+    probe.write(lm.engine.model, strength := choose_strength(without, full, np.array(grades) == "right"))
+    base = {answer.question: answer.grade for answer in job.own}
+    before = [base[question.id] for question in validation]
+    balance = choose_balance(without + strength * (full - without), grades, before, config.train.wrong_price)
+    balance.probe = strength
     if job.config.train.wrong_price is None and balance.right < balance.base_right:
         notice(
             f"No balance keeps the base model's {balance.base_right} right validation answers; the closest has "

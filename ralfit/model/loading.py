@@ -136,8 +136,8 @@ def load_model(config: ModelConfig, runtime: RuntimeConfig) -> Any:
 def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
     model = load_model(config, runtime)
     device, devices = model.device.type, len({parameter.device for parameter in model.parameters()})
-    free, fused = sum(free_bytes(device)[:devices]), device == "cpu" and can_fuse(model, model.dtype)
-    copies = reordered_bytes(model, model.dtype, free) if fused else 0
+    free, fused = sum(free_bytes(device)[:devices]), devices == 1 and can_fuse(model, model.dtype, device)
+    copies = reordered_bytes(model, model.dtype, free) if fused and device == "cpu" else 0
     if fused:
         fuse_layers(model, reordered=copies > 0)
     if device == "cpu":
@@ -145,6 +145,8 @@ def load_engine(config: ModelConfig, runtime: RuntimeConfig) -> Engine:
         if process.takes_custom_attention(model) and model.dtype == torch.bfloat16:
             model.set_attn_implementation(attention.NAME)
     engine = guarded_engine(model, runtime.pack_tokens)
+    # Other architectures, and a RoPE that stretches, may ask the CPU what to do next, which no graph can replay.
+    engine.limits.graphs = fused and device == "cuda" and not engine.limits.stretches
     if copies:
         engine.head.matrix = Matrix(engine.head.layer.weight, engine.head.layer.bias, reordered=True)
     if runtime.pack_tokens is None:

@@ -19,8 +19,8 @@ def planned_peak(config: ModelConfig, runtime: RuntimeConfig, longest: int) -> i
     free = memory.free_bytes(device)
     quantized = memory.is_quantized(shape, config)
     weights = memory.weight_bytes(shape, dtype.itemsize, quantized)
-    fused = device == "cpu" and not quantized and can_fuse(shape, dtype)
-    weights += reordered_bytes(shape, dtype, free[0] - weights) if fused else 0
+    fused = not (several or quantized) and can_fuse(shape, dtype, device)
+    weights += reordered_bytes(shape, dtype, free[0] - weights) if fused and device == "cpu" else 0
     token, limits = memory.token_bytes(shape, dtype.itemsize, fused), model_limits(shape, device, runtime.pack_tokens)
     if runtime.pack_tokens is None:
         memory.fit_limits(limits, token, (sum(free) if several else free[0]) - weights)

@@ -1,6 +1,7 @@
 """Each module's last-token output, streamed to Parquet: a column a module, so a probe reads only its own."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,8 +83,15 @@ def read_activations(
     path: Path, modules: Sequence[str], where: str = "probed"
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """[modules, rows, size] features, then each row's label and group, for the rows that column `where` marks."""
-    table = pq.ParquetFile(path).read(["label", "group", where, *modules])
-    table = table.filter(table[where])
-    columns = (table[name].combine_chunks() for name in modules)
-    features = [column.flatten().to_numpy().reshape(-1, column.type.list_size) for column in columns]
-    return np.stack(features), table["label"].to_numpy(), table["group"].to_numpy().astype(str)
+    file = pq.ParquetFile(path)
+    rows = file.read(["label", "group", where])
+    marked, size = np.flatnonzero(rows[where]), file.schema_arrow.field(modules[0]).type.list_size
+    features = np.empty((len(modules), len(marked), size), dtype=np.float32)
+
+    def read(name: str, into: np.ndarray) -> None:
+        column = pq.ParquetFile(path, metadata=file.metadata).read([name], use_threads=False)[name].combine_chunks()
+        column.flatten().to_numpy().reshape(-1, size).take(marked, 0, into, "clip")  # which needs no buffer
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(read, modules, features))
+    return features, rows["label"].to_numpy()[marked], rows["group"].to_numpy().astype(str)[marked]

@@ -29,7 +29,7 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
 
     weights = [layer(size, HIDDEN, size), layer(HIDDEN, 1, HIDDEN), layer(size, HIDDEN, 1), layer(HIDDEN, 1, 1)]
     means, variances = ([torch.zeros_like(each) for each in weights] for _ in range(2))
-    steps = [torch.zeros(probes, device=train.device) for _ in weights]
+    steps = [torch.zeros(probes, device=train.device) for _ in weights]  # a GPU's kernel reads only the first
     running = torch.arange(probes, device=train.device)
     best = torch.full((probes,), math.inf, device=train.device)
     stale = torch.zeros_like(running)
@@ -69,7 +69,7 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
 
 def _by_probe(tensors: list[Tensor]) -> list[Tensor]:
     """A CPU kernel rounds a tensor's last few values in another way, so each probe must have a tensor of its own."""
-    return [own for tensor in tensors for own in tensor.unbind()]
+    return [own for tensor in tensors for own in tensor.unbind()] if tensors[0].is_cpu else tensors
 
 
 def _forward(weights: list[Tensor], features: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ralfit.config import Config, ProbeConfig
 from ralfit.engine.pressure import is_out_of_memory, release_memory
@@ -52,7 +53,8 @@ def probe(
     bfloat16: bool = False,
 ) -> list[dict[str, float]]:
     """For each module of [modules, rows, size] features: `accuracy`, and the controls `resplit` and `shuffled`."""
-    if not np.isfinite(features).all():
+    values = torch.from_numpy(features).to(device if config.kind.startswith("mlp") else "cpu")
+    if values.numel() and not torch.stack(values.aminmax()).isfinite().all():
         raise RalfitError("the activations hold non-finite values")
     trials = {"accuracy": (labels, seed)}
     if config.controls:
@@ -60,10 +62,10 @@ def probe(
     if not len(labels):  # the model was nearly always right, or nearly never
         return [dict.fromkeys(trials, 0.5) for _ in features]
     threads = torch.get_num_threads() if device == "cpu" and config.kind.startswith("mlp") else 1
-    parts = np.array_split(features, min(threads, len(features)))
+    parts = values.tensor_split(min(threads, len(values)))
     with _one_core_each(threads) as pool:
         jobs = [
-            pool.submit(copy_context().run, _accuracies, part, labels, groups, config.kind, seed, device, bfloat16)
+            pool.submit(copy_context().run, _accuracies, part, labels, groups, config.kind, seed, bfloat16)
             for labels, seed in trials.values()
             for part in parts
         ]
@@ -94,20 +96,19 @@ def _one_core_each(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 
 def _accuracies(
-    features: np.ndarray, labels: np.ndarray, groups: np.ndarray, kind: str, seed: int, device: str, bfloat16: bool
+    features: Tensor, labels: np.ndarray, groups: np.ndarray, kind: str, seed: int, bfloat16: bool
 ) -> np.ndarray:
     tested = held_out(groups, seed)
-    train, test = features[:, ~tested], features[:, tested]
+    train, test = (features[:, torch.from_numpy(np.flatnonzero(rows))] for rows in (~tested, tested))
     if kind.endswith("-normed"):
-        mean, spread = train.mean(1, keepdims=True), train.std(1, keepdims=True)
-        train, test = ((each - mean) / np.where(spread > 0, spread, 1) for each in (train, test))
+        spread, mean = torch.std_mean(train, 1, correction=0, keepdim=True)
+        train, test = ((each - mean) / spread.where(spread > 0, 1) for each in (train, test))
     if kind.startswith("mlp"):
-        fit, new = (
-            torch.from_numpy(x).to(device, torch.bfloat16 if bfloat16 else torch.float32) for x in (train, test)
-        )
-        predicted = mlp.predict(fit.contiguous(), torch.from_numpy(labels[~tested]).to(device), new, seed).cpu().numpy()
+        train, test = (each.bfloat16() if bfloat16 else each.float() for each in (train, test))
+        predicted = mlp.predict(train, torch.from_numpy(labels[~tested]).to(train.device), test, seed).cpu().numpy()
     else:
-        predicted = np.array([_logistic(fit, labels[~tested], new) for fit, new in zip(train, test, strict=True)])
+        pairs = zip(train.numpy(), test.numpy(), strict=True)
+        predicted = np.array([_logistic(fit, labels[~tested], new) for fit, new in pairs])
     return (predicted == labels[tested]).mean(1)
 
 

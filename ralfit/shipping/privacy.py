@@ -2,11 +2,8 @@
 
 import json
 import os
-from typing import TypeVar
 
 from ralfit.config import Config, dotted
-
-Shared = TypeVar("Shared")
 
 
 def public_name(name: str) -> str:
@@ -16,7 +13,7 @@ def public_name(name: str) -> str:
     return os.path.basename(os.path.abspath(path)) if is_local else name  # noqa: PTH100, PTH119
 
 
-def without_folders(value: Shared, config: Config) -> Shared:
+def without_folders[Shared](value: Shared, config: Config) -> Shared:
     """Anything that JSON can hold, with each path that an option names cut to its last part."""
     text = json.dumps(value)
     options = dotted(config.model_dump()).values()

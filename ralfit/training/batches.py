@@ -27,9 +27,10 @@ QUESTION_FIRST = (
     "{question}\n\nSources:\n{context}",
 )
 # By whether a question has a passage. One without looks like any other, and what it teaches spreads more easily.
-ANCHORS_BESIDE = {True: 1 / 2, False: 4}
+ANCHORS_BESIDE = {True: 1 / 2, False: 2}
 # A short run gets at least this many steps' worth of anchors: with fewer, the model keeps its style on those alone.
 FEWEST_ANCHOR_STEPS = 32
+MOST_ANCHORS = 4  # times the usual number, in one step
 
 
 class Batch(NamedTuple):
@@ -53,7 +54,7 @@ def make_batches(questions: Sequence[Question], anchors: Sequence[Question], con
 def anchor_count(asked: Sequence[Question], steps: int, usual: int) -> int:
     """For a step on these questions, in a pass of so many steps."""
     share, fewest = fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked), FEWEST_ANCHOR_STEPS / steps
-    return math.ceil(usual * min(max(share, fewest), max(ANCHORS_BESIDE.values())))
+    return math.ceil(usual * min(max(share, fewest), MOST_ANCHORS))
 
 
 def _by_passage(questions: Sequence[Question], most: int, lots: random.Random) -> list[list[Question]]:

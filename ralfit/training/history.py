@@ -12,6 +12,7 @@ class Balance(BaseModel):
     right: int
     wrong: int
     shift: float  # nats added to the decline's first token; above 0 the model declines more
+    probe: float = 0  # the strength, from 0 to 1, with which the decline probe is written
 
 
 class History(BaseModel):

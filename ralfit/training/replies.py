@@ -71,6 +71,10 @@ def served_anchors(
     return {question: anchor_term(row, weight) for question, row in zip(distinct, rows, strict=True)}
 
 
+def should_decline(question: Question, config: Config) -> bool:
+    return not question.answerable or is_decline(question.true[0], config.data.decline)
+
+
 def _reply(
     lm: LanguageModel,
     question: Question,
@@ -81,7 +85,7 @@ def _reply(
 ) -> Reply:
     decline = config.data.decline
     wrong = attempt is not None and attempt.grade == "wrong"
-    if not question.answerable or is_decline(question.true[0], decline):
+    if should_decline(question, config):
         answers, doubt, pairs = [decline], 0.0, [(0, 1)] if wrong else []
     elif attempt is None:
         answers, pairs = [question.true[0], decline] if doubt else [question.true[0]], []

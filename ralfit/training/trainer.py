@@ -18,7 +18,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from ralfit.config import Config
 from ralfit.edits.lora import dropping_out
 from ralfit.engine.core import Engine
-from ralfit.engine.graphs import Graphs
+from ralfit.engine.graphs import WIDTHS, Graphs
 from ralfit.engine.packing import Tokens, shared_length
 from ralfit.errors import RalfitError
 from ralfit.progress import as_detail, caution, notice, progress
@@ -76,8 +76,8 @@ def train(
     saved_at = time.monotonic()
     say_recomputed = cache(partial(notice, "Memory is short, so activations are recomputed in the backward pass."))
     with tracking(config, logs) as log, ExitStack() as until_done:
-        if config.runtime.cuda_graphs and engine.device.type == "cuda":
-            engine.graphs = Graphs(engine.head)
+        if config.runtime.cuda_graphs and engine.limits.graphs:
+            engine.graphs = Graphs(engine.head, trained.parameters)
             until_done.callback(setattr, engine, "graphs", None)
 
         def backward(batch: list[LossTerm], questions: int, seed: int, scale: float) -> float:
@@ -90,13 +90,13 @@ def train(
                     if engine.limits.memory_is_short and size > engine.limits.budget:
                         say_recomputed()
                         during.enter_context(recomputing_activations(engine))
+                    if engine.graphs and len(groups) == 1 and size <= WIDTHS[-1] and not engine.limits.memory_is_short:
+                        during.enter_context(engine.graphs.step(engine.limits))
                     if options.lora_dropout:
                         during.enter_context(dropping_out(engine.model))
                     loss = total_loss(engine, group) / questions
                     if loss.requires_grad:
                         (scale * loss).backward()
-                if engine.graphs:
-                    engine.graphs.release()
                 value += loss.item()
             if (penalty := trained.penalty()) is not None:
                 (scale * penalty).backward()

@@ -83,7 +83,7 @@ def test_recomputed_activations_and_dropout_still_act(around):
 @pytest.mark.parametrize("module", ["mlp", "mlp.down_proj", "input_layernorm"])
 def test_a_hook_inside_a_layer_is_called(module):
     tap = Tap(f"model.layers.1.{module}")
-    stock, ours = (engine.before_tokens(TREES, tap) for engine in engines("llama"))
+    stock, ours = (engine.before_tokens(TREES, [tap])[0] for engine in engines("llama"))
     torch.testing.assert_close(ours, stock, atol=1e-4, rtol=1e-4)
 
 

@@ -68,7 +68,7 @@ def test_the_default_recipe_runs_on_two_devices_with_apples_limits_though_memory
         lm.engine.limits.pages = False
         padded = lm.write(examples, 3, samples=2)
     functions = {function for frames in refused for _, function, _ in frames}
-    assert {"sample", "extract", "_reserve_state", "backward", "measure_balance", "_direction", "scores"} <= functions
+    assert {"sample", "extract", "_reserve_state", "backward", "decline_margins", "slopes", "scores"} <= functions
     assert 0 <= metrics["mc2"] <= 1
     np.testing.assert_allclose(scores, tiny.lm().score(examples), rtol=0.02)
     assert [each[0].tokens[0] for each in paged] == [each[0].tokens[0] for each in padded]

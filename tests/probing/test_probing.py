@@ -86,7 +86,7 @@ def test_chance_earns_nothing_except_in_the_papers_formula(caplog):
     assert ranks_for([0.5, 0.9, 0.1], AllocateConfig(mean_rank=2)) == [0, 6, 0]
     assert ranks_for([0.5, 0.9, 0.1], AllocateConfig(mean_rank=2, reward_below_chance=True)) == [0, 3, 3]
     found = survey(tiny.model())
-    assert set(allocate(found, {site.name: 0.5 for site in found.sites}, AllocateConfig()).values()) == {8}
+    assert set(allocate(found, {site.name: 0.5 for site in found.sites}, AllocateConfig()).values()) == {4}
     assert "uniform" in caplog.text
 
 

@@ -175,6 +175,7 @@ def test_batches_keep_passages_whole_and_vary_only_what_the_data_leaves_open():
     assert [anchor_count(questions, steps, 4) for steps in (200, 24, 3)] == [2, 6, 16]
     closed_book = make_batches([replace(q, context="") for q in questions], ORDINARY, settings(), vary=True)
     assert {len(batch.anchors) for batch in closed_book} == {16}
+    assert anchor_count(closed_book[0].questions, 200, 4) == 8
     assert {q for b in make_batches(questions, [], settings(), vary=False) for q in b.questions} == set(questions)
 
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 from ralfit.errors import InputError
-
-T = TypeVar("T")
 
 
 class CellError(Exception):
@@ -47,7 +45,7 @@ class Table:
     def drop(self, row: int, reason: str, what: str = "row") -> None:
         self.dropped.append(Drop(row, reason, what, self.name))
 
-    def each(self, read: Callable[[Row], T]) -> Iterator[tuple[int, T]]:
+    def each[T](self, read: Callable[[Row], T]) -> Iterator[tuple[int, T]]:
         for number, cells in self.rows:
             try:
                 yield number, read(Row(cells))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Lock
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from ralfit.config.evaluation import JudgeConfig
@@ -14,7 +14,6 @@ from ralfit.data.prompts import Turn
 from ralfit.errors import InputError, RalfitError
 from ralfit.progress import progress
 
-T = TypeVar("T")
 REASONING_TOKENS = 4096  # a reasoning model thinks within its limit before it writes a word
 
 
@@ -64,7 +63,7 @@ class Endpoint:
 
         return self._replies(reply, conversations)
 
-    def _replies(self, reply: Callable[[Any, T], str], requests: Sequence[T]) -> list[str]:
+    def _replies[T](self, reply: Callable[[Any, T], str], requests: Sequence[T]) -> list[str]:
         """The first request that fails for good ends them all. No error quotes a reply: servers echo a bad key."""
         import openai
 
