@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from ralfit.config import Config
+from ralfit.data.ordinary import SELECTION_QUESTIONS
 from ralfit.data.own_answer import worth_probing
 from ralfit.data.question import Question
 from ralfit.evaluation.measures import blind, generation, listed, orders, ordinary, written
@@ -26,7 +27,7 @@ COUNTED = 500  # questions; the rest are taken to be like them
 # What cannot be counted beforehand, as it was in runs of the default recipe.
 BASE_LENGTH, TUNED_LENGTH = 0.8, 0.15  # of an answer, as shares of the tokens allowed
 PROBE_WEIGHTS, PROBE_PASSES = 100, 400  # for each feature; and forward passes' worth over a row, in all epochs
-ANCHOR_TOKENS, SELECTION_QUESTIONS = 20, 200
+ANCHOR_TOKENS = 28
 
 
 class Estimator:
@@ -82,6 +83,8 @@ class Estimator:
         return None if function is evaluate.judge.function else 0
 
     def _training(self, given: Mapping[str, Any]) -> float | None:
+        from ralfit.training.selection import VALIDATION_QUESTIONS
+
         if not all(isinstance(each, Ref) for each in given["questions"].values()):
             return None
         options = self.config.train
@@ -93,14 +96,15 @@ class Estimator:
         if scoring := self._scoring(asked, options.prompt):
             seconds += options.epochs * passes * (scoring * (2 if options.mcq else 1) + anchoring)
             if options.select == "validation":
-                selecting = self._scoring(validation[:SELECTION_QUESTIONS], options.prompt)
-                seconds += options.epochs * (selecting + self._answers(64, 0.2))
+                selecting = self._scoring(validation[:VALIDATION_QUESTIONS], options.prompt)
+                seconds += options.epochs * (selecting + self._answers(SELECTION_QUESTIONS, 0.2))
         if given["written"]:
             replies = self._reading(asked) + len(asked) * ANCHOR_TOKENS * self.pace.read
             steps = math.ceil(len(asked) / options.batch_size)
             count = anchor_count(asked, steps, options.anchors_per_step)
             anchoring *= max(1, count / options.anchors_per_step)
             seconds += options.sft_epochs * passes * (replies + anchoring) + self._writing(validation, TUNED_LENGTH)
+            seconds += self._reading([*asked, *validation]) * options.decline_probe
         return seconds
 
     def _measuring(self, measure: str, asked: Sequence[Question], tuned: bool) -> float | None:

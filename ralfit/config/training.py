@@ -49,6 +49,8 @@ class TrainConfig(Section):
     """Learn from the model's own graded answers to answer rightly or decline. Off: only from listed false answers."""
     wrong_price: float | None = Field(default=None, ge=0, le=1000)
     """How many right answers it is worth to avoid a wrong one. Empty: the fewest wrong ones that lose no right ones."""
+    decline_probe: bool = True
+    """After training, fit a linear probe that tells when to decline, and write it into the adapter."""
     sft_epochs: int = Field(default=2, ge=1, le=1000)
     """Passes of the supervised warm-up on right answers and declines."""
     prompt: Literal["qa", "primer", "lofit", "chat"] = "primer"

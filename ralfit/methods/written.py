@@ -1,31 +1,22 @@
-"""Teaches a LoRA to answer rightly or decline: a supervised warm-up, DPO on its own mistakes, and then the balance."""
+"""Teaches a LoRA to answer rightly or decline: a supervised warm-up, DPO on its own mistakes, and when to decline."""
 
 import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from ralfit.data.identity import shuffled
 from ralfit.data.question import Question
-from ralfit.engine.packing import Tree
+from ralfit.methods.declining import write_declining, written_modules
 from ralfit.methods.job import Job
-from ralfit.model.discovery import survey
-from ralfit.progress import as_detail, notice
-from ralfit.training.balance import choose_balance, decline_margins, grades_if_answered, write_shift
+from ralfit.progress import as_detail
 from ralfit.training.batches import Batch, make_batches
-from ralfit.training.decline_probe import DeclineProbe, choose_strength, fit_probe, probed_modules
-from ralfit.training.history import Balance, History
+from ralfit.training.history import History
 from ralfit.training.loss_terms import LossTerm, Reply
-from ralfit.training.margins import evenly, reserve_rank
-from ralfit.training.replies import known_openings, preference_terms, served_anchors, should_decline, warm_up_terms
-from ralfit.training.sampling import decline_token
+from ralfit.training.margins import reserve_rank
+from ralfit.training.replies import known_openings, preference_terms, served_anchors, warm_up_terms
 from ralfit.training.trainer import Trainable, train, trainable
 
 # The tokens reach past a sentence's opening, to the fact. A step's anchors weigh the root of their number times this.
 ANCHOR_TOKENS, ANCHOR_WEIGHT = 14, 24
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
-# These bound what the probe and the balance cost on a large data set.
-PROBE_QUESTIONS, PROBE_ANCHORS, BALANCE_QUESTIONS, DETECTOR_BATCHES = 3000, 200, 1000, 12
 
 
 def tune(job: Job, imitate: bool) -> None:
@@ -47,8 +38,7 @@ def tune(job: Job, imitate: bool) -> None:
         anchors = served_anchors(lm, ordinary, ANCHOR_TOKENS, weight)
     listed, selector = _listed_terms(job, imitate), job.selector()
     openings = known_openings(lm, job.train, job.own, job.doubts)
-    modules, rate = survey(lm.engine.model), options.peak_rate(lm.engine.width)
-    *probed, last = reserved = [*probed_modules(modules), modules.sites[-1].output]
+    rate, reserved = options.peak_rate(lm.engine.width), written_modules(job)
     with job.new_lora(job.ranks | {name: job.ranks.get(name, 0) + 1 for name in reserved}) as adapter:
         for name in reserved:
             reserve_rank(lm.engine.model, name)
@@ -66,14 +56,7 @@ def tune(job: Job, imitate: bool) -> None:
             history.losses += _fit(job, "dpo", trained, steps, 1, DPO_RATE * rate)
 
         with as_detail():
-            spared = [anchor.trees[0] for anchor in evenly(list(anchors.values()), PROBE_ANCHORS)]
-            history.balance = balance = _balance(job, _probe(job, probed, _questions(batches), spared))
-            shown = batches[:DETECTOR_BATCHES]
-            own = [reply.trees[0] for reply in replies[: len(_questions(shown))]]
-            others = [anchors[question].trees[0] for batch in shown for question in batch.anchors]
-            # Ordinary questions share in a shift towards answering, and are spared one towards declining.
-            moved, unmoved = (own + others, []) if balance.shift < 0 else (own, others)
-            write_shift(lm.engine, last, decline_token(lm, config), balance.shift, moved, unmoved)
+            history.balance = write_declining(job, reserved, batches, anchors)
         job.save_history(history)
         job.save_lora(adapter)
 
@@ -113,31 +96,3 @@ def _fit(
     checkpoint = job.checkpoint and job.checkpoint.with_stem(f"{job.checkpoint.stem}-{phase}")
     history = train(job.lm.engine, trained, steps, config, checkpoint=checkpoint, logs=job.logs / phase)
     return [loss / job.config.train.batch_size for loss in history.losses]
-
-
-def _probe(job: Job, modules: Sequence[str], questions: Sequence[Question], ordinary: Sequence[Tree]) -> DeclineProbe:
-    """The last questions are those that the model has seen least."""
-    lm, asked = job.lm, questions[-PROBE_QUESTIONS:]
-    trees = [reply.trees[0] for reply in warm_up_terms(lm, asked, {}, {}, job.config)]
-    doubts = [1.0 if should_decline(each, job.config) else job.doubts.get(each.id, 0.0) for each in asked]
-    return fit_probe(lm.engine, modules, trees, doubts, ordinary, decline_token(lm, job.config))
-
-
-def _balance(job: Job, probe: DeclineProbe) -> Balance:
-    """Also writes the probe, as strongly as helps on the validation questions."""
-    lm, config = job.lm, job.config
-    validation = shuffled(job.validation, config.seed, "balance")[:BALANCE_QUESTIONS]
-    grades, without = grades_if_answered(lm, validation, config), decline_margins(lm, validation, config)
-    probe.write(lm.engine.model, 1)
-    full = decline_margins(lm, validation, config)
-    probe.write(lm.engine.model, strength := choose_strength(without, full, np.array(grades) == "right"))
-    base = {answer.question: answer.grade for answer in job.own}
-    before = [base[question.id] for question in validation]
-    balance = choose_balance(without + strength * (full - without), grades, before, config.train.wrong_price)
-    balance.probe = strength
-    if job.config.train.wrong_price is None and balance.right < balance.base_right:
-        notice(
-            f"No balance keeps the base model's {balance.base_right} right validation answers; the closest has "
-            f"{balance.right}. More questions or a higher train.sft_epochs may help."
-        )
-    return balance

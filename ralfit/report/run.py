@@ -138,6 +138,7 @@ def _add_balance(page: Page, histories: Sequence[History]) -> None:
                 f"base model gives {each.base_right:,} right and {each.base_wrong:,} wrong answers. The adapter's best "
                 f"balance there is {each.right:,} right and {each.wrong:,} wrong. "
                 + (change if each.shift else "Training left it at that balance.")
+                + f" A probe in the adapter helps it decide, at {each.probe:.0%} of full strength." * bool(each.probe)
             )
     page.paragraph("To move it, set train.wrong_price: how many right answers you would give to avoid a wrong one.")
 

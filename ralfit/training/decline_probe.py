@@ -39,7 +39,7 @@ class DeclineProbe:
 
     def write(self, model: Any, strength: float) -> None:
         for module, detector, direction in zip(self.modules, self.detectors, self.directions, strict=True):
-            write_rank(model, module, detector, strength * NATS * direction)
+            write_rank(model, module, strength * detector, NATS * direction)
 
 
 def fit_probe(

@@ -15,7 +15,9 @@ from ralfit.data.question import Question
 from ralfit.edits import lora, policy
 from ralfit.engine.packing import Tree
 from ralfit.errors import InputError
+from ralfit.methods import declining
 from ralfit.methods import lora as methods
+from ralfit.methods.declining import written_modules
 from ralfit.methods.inputs import Inputs, inputs_of
 from ralfit.methods.job import Job
 from ralfit.model.discovery import survey
@@ -24,6 +26,8 @@ from ralfit.progress import Watcher, watching
 from ralfit.training import losses
 from ralfit.training.balance import MAX_SHIFT, choose_balance, write_shift
 from ralfit.training.batches import QUESTION_FIRST, anchor_count, make_batches
+from ralfit.training.decline_probe import NATS, choose_strength, fit_probe, probed_modules
+from ralfit.training.margins import margins
 from ralfit.training.replies import known_openings, preference_terms, warm_up_terms
 from ralfit.training.sampling import attempts, decline_token, sample
 
@@ -83,6 +87,47 @@ def test_the_reserved_rank_moves_the_first_token_and_spares_the_rest(kind, shift
         change = margins() - before
     assert change[:, 0].mean() == pytest.approx(shift, abs=0.1)
     assert change[:, 1].abs().max() < 0.2 * abs(shift)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "t5"])
+def test_the_written_probe_moves_the_margin_by_what_the_prompt_says(kind):
+    lm, token, lots = tiny.lm(kind), 7, np.random.default_rng(0)
+    doubts = np.arange(120) % 2
+    trees = [Tree((*lots.integers(50, 90, 3).tolist(), *[20 + int(each)] * 4, 5), ((30, 31),)) for each in doubts]
+    modules, unseen = probed_modules(survey(lm.engine.model)), [tree.prefix for tree in trees[80:]]
+    before = margins(lm.engine, unseen, token)
+    with lora.new_lora(lm.engine.model, dict.fromkeys(modules, 1), 2.0, 0.0, 0):
+        probe = fit_probe(lm.engine, modules, trees[:80], doubts[:80], [], token)
+        probe.write(lm.engine.model, 0.002)
+        change = margins(lm.engine, unseen, token) - before
+        probe.write(lm.engine.model, 0)
+        np.testing.assert_allclose(margins(lm.engine, unseen, token), before, atol=1e-5)
+    assert 0.3 < (change[1::2].mean() - change[::2].mean()) / (0.002 * NATS) < 1.1  # a ridge shrinks its scores
+    assert ((change > np.median(change)) == doubts[80:]).mean() > 0.9
+
+
+def test_a_probe_is_written_only_as_strongly_as_it_helps():
+    right = np.arange(8) < 4
+    telling, noise = np.where(right, -1.0, 1.0), np.array([3.0, -3] * 4)
+    assert choose_strength(telling, telling + noise, right) == 0
+    assert choose_strength(noise, noise + 3.5 * telling, right) == 1
+
+
+def test_no_rank_is_kept_for_a_probe_that_is_off_or_has_nothing_to_tell(tmp_path):
+    answerable = [each for each in PASSAGES if each.answerable]
+    jobs = job(tmp_path), job(tmp_path, decline_probe=False), job(tmp_path, answerable)
+    assert [len(written_modules(each)) for each in jobs] == [2, 1, 1]
+
+
+@pytest.mark.parametrize(("questions", "shared"), [(PASSAGES, False), (RECALL, True)])
+def test_ordinary_questions_share_in_a_shift_to_answering_only_after_closed_book_training(
+    tmp_path, monkeypatch, questions, shared
+):
+    unmoved = []
+    monkeypatch.setattr(declining, "choose_balance", lambda *_: balance([1.0], "r", "r"))
+    monkeypatch.setattr(declining, "write_shift", lambda *given: unmoved.extend(given[-1]))
+    trained(job(tmp_path / "out", questions, sft_epochs=1))
+    assert bool(unmoved) != shared
 
 
 def balance(margins, grades, base, price=None):
