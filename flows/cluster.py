@@ -12,7 +12,7 @@ from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
 
 from ralfit.errors import InputError
-from ralfit.flows.runner import R, Runner, T
+from ralfit.flows.runner import Runner
 from ralfit.runtime.task import Batch
 
 MAX_BRANCHES = 64
@@ -31,7 +31,7 @@ class ClusterTaskRunner(RayTaskRunner):
 class ClusterRunner(Runner):
     """Each branch is a thread here that waits for its tasks there."""
 
-    def each(self, branch: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    def each[T, R](self, branch: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(MAX_BRANCHES) as pool:
             try:
                 futures = [pool.submit(copy_context().run, branch, item) for item in items]

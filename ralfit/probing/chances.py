@@ -18,6 +18,7 @@ from safetensors.numpy import load_file, save
 from ralfit.data.hashes import passage_words, word_set
 from ralfit.data.question import Question
 from ralfit.model.source import read_settings
+from ralfit.probing.logistic import logistic_regression
 from ralfit.progress import as_detail, notice, progress
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 SETTINGS, WEIGHTS = "chances.json", "chances.safetensors"
 MIN_ANSWERS, FOLDS = 20, 5  # right answers, and as many wrong ones
-RIDGE, CALIBRATION = 0.3, 0.3  # the first penalty for each feature, and the inverse of the second
+RIDGE, CALIBRATION = 0.3, 1 / 0.3  # the two penalties, the first for each feature
 BATCH, READ_TOKENS = 64, 64  # answers, and tokens of each; every token's activations are held at once
 
 
@@ -139,7 +140,7 @@ def fit(
     readings: Readings, right: np.ndarray, groups: Sequence[str], seen: np.ndarray, seed: int
 ) -> dict[str, np.ndarray]:
     """`seen` marks the answers to training questions. They get an offset of their own, which no new answer gets."""
-    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.linear_model import Ridge
     from sklearn.model_selection import GroupKFold, cross_val_predict
     from sklearn.preprocessing import StandardScaler
 
@@ -150,7 +151,7 @@ def fit(
     scores = second.fit_transform(
         np.column_stack([cross_val_predict(probe, activations, labels, groups=groups, cv=folds), readings.cues])
     )
-    calibration = LogisticRegression(C=CALIBRATION).fit(np.column_stack([scores, seen]), right)
+    calibration = logistic_regression(CALIBRATION).fit(np.column_stack([scores, seen]), right)
     # Every step is linear, so they fold into one.
     outer, inner = calibration.coef_[0, :-1] / second.scale_, probe.fit(activations, labels).coef_ / first.scale_
     bias = calibration.intercept_ - outer @ second.mean_ + outer[0] * (probe.intercept_ - inner @ first.mean_)

@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from ralfit.probing.activations import read_activations
+from ralfit.probing.logistic import logistic_regression
 
-MODULES, FOLDS, REGULARISATION = 8, 5, 0.01
+MODULES, FOLDS, PENALTY = 8, 5, 100
 
 
 def doubts(path: Path, accuracies: Mapping[str, float]) -> dict[str, float]:
@@ -27,11 +28,10 @@ def doubts(path: Path, accuracies: Mapping[str, float]) -> dict[str, float]:
 
 def _chance_of_right(features: Sequence[np.ndarray] | np.ndarray, right: np.ndarray) -> np.ndarray:
     """The mean over modules of a logistic probe that has not seen the answer."""
-    from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
     from sklearn.preprocessing import StandardScaler
 
-    probe = LogisticRegression(C=REGULARISATION)
+    probe = logistic_regression(PENALTY)
     scaled = (StandardScaler().fit_transform(each) for each in features)
     return np.mean(
         [cross_val_predict(probe, each, right, cv=FOLDS, method="predict_proba")[:, 1] for each in scaled], 0

@@ -105,7 +105,7 @@ def train(
 
         for step in range(len(history.losses), total):
             epoch, number = divmod(step, per_epoch)
-            order = np.random.default_rng([config.seed, epoch]).permutation(len(terms))
+            order = np.random.default_rng([config.seed, epoch]).permutation(len(terms)).tolist()
             chosen = order[number * options.batch_size :][: options.batch_size]
             batch = [term for index in chosen for term in terms[index]]
             batch += _next_anchors(anchors, step, options.anchors_per_step, config.seed)
@@ -171,7 +171,7 @@ def _copy(parameters: list[Tensor]) -> list[Tensor]:
 
 
 def _next_anchors(anchors: Sequence[LossTerm], step: int, count: int, seed: int) -> list[LossTerm]:
-    order = np.random.default_rng(seed).permutation(len(anchors))
+    order = np.random.default_rng(seed).permutation(len(anchors)).tolist()
     return [anchors[order[at % len(anchors)]] for at in range(step * count, (step + 1) * count) if anchors]
 
 

@@ -20,6 +20,7 @@ from ralfit.errors import InputError
 from ralfit.evaluation.judges.entailment import check_entailment, entailments
 from ralfit.evaluation.judges.overlap import NO_COMMENT, overlaps, parsed, wording
 from ralfit.model.source import read_settings
+from ralfit.probing.logistic import logistic_regression
 from ralfit.progress import notice
 
 if TYPE_CHECKING:
@@ -82,12 +83,11 @@ class FittedJudge(NamedTuple):
         self, aspect: str, questions: Sequence[Question], answers: Sequence[str], labels: Sequence[bool], seed: int
     ) -> Weights:
         from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import GroupKFold, cross_val_predict
         from sklearn.neural_network import MLPClassifier
         from sklearn.preprocessing import StandardScaler
 
-        hashed, linear = _hashed(questions, answers), LogisticRegression(C=5, fit_intercept=False, solver="liblinear")
+        hashed, linear = _hashed(questions, answers), logistic_regression(0.2, fit_intercept=False, solver="liblinear")
         linear.set_params(random_state=seed)
         # The networks must learn how far to trust this score on a question that the regression has not seen.
         folds = {"cv": GroupKFold(FOLDS), "groups": [question.group for question in questions]}
