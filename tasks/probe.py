@@ -17,7 +17,7 @@ class Neighbours:
         self.modules, self.results = modules, dict[str, dict[str, float]]()
 
 
-@stage("probe", 3, "seed", "probe.kind", "probe.controls", needs_device=True)
+@stage("probe", 4, "seed", "probe.kind", "probe.controls", needs_device=True)
 def probe(call: Call, model: Ref, activations: Ref, module: str, neighbours: Outside) -> None:
     """How well one module's output tells true answers from false ones."""
     from ralfit.probing.probes import probe_next

@@ -21,6 +21,7 @@ OPTIONS = [
     "model.dtype=float32",
     "runtime.device=cpu",
     "train.epochs=1",
+    "probe.controls=false",  # what a probe makes of shuffled labels turns on the processor's rounding
     "eval.ordinary_limit=4",
     "eval.generate_tokens=4",
 ]
