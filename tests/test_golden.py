@@ -50,7 +50,9 @@ def same(first, second):
 
 def fingerprint(path):
     if path.suffix == ".parquet":
-        return {name: projection(values) for name, values in pq.read_table(path).to_pydict().items()}
+        columns = pq.read_table(path).to_pydict()
+        columns.pop("watched", None)  # tokens in the order of their probabilities, where near ties fall either way
+        return {name: projection(values) for name, values in columns.items()}
     if path.suffix == ".safetensors":
         return {"weights": projection({name: tensor.ravel().tolist() for name, tensor in load_file(path).items()})}
     content = json.loads(path.read_text())

@@ -29,7 +29,6 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
 
     weights = [layer(size, HIDDEN, size), layer(HIDDEN, 1, HIDDEN), layer(size, HIDDEN, 1), layer(HIDDEN, 1, 1)]
     means, variances = ([torch.zeros_like(each) for each in weights] for _ in range(2))
-    steps = [torch.zeros(probes, device=train.device) for _ in weights]  # a GPU's kernel reads only the first
     running = torch.arange(probes, device=train.device)
     best = torch.full((probes,), math.inf, device=train.device)
     stale = torch.zeros_like(running)
@@ -43,9 +42,10 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
             loss += batch_loss
             step += 1
             for part, decay in ((slice(0, 2), L2 / len(batch)), (slice(2, 4), 0.0)):
-                own = [_by_probe(each[part]) for each in (weights, gradients, means, variances, steps)]
+                own = [_by_probe(each[part]) for each in (weights, gradients, means, variances)]
+                steps = list(torch.full((len(own[0]),), step - 1.0, device=train.device).unbind())
                 adam(
-                    *(own[0], own[1], own[2], own[3], [], own[4]),
+                    *(own[0], own[1], own[2], own[3], [], steps),
                     eps=1e-8 / math.sqrt(1 - 0.999**step),  # scikit-learn adds it before the bias correction
                     **{"lr": LEARNING_RATE, "beta1": 0.9, "beta2": 0.999, "weight_decay": decay},  # type: ignore[arg-type]
                     fused=True,
@@ -61,9 +61,7 @@ def predict(train: Tensor, labels: Tensor, test: Tensor, seed: int) -> Tensor:
             if done.all():
                 break
             train, running, best, stale = (each[~done] for each in (train, running, best, stale))
-            weights, means, variances, steps = (
-                [each[~done] for each in group] for group in (weights, means, variances, steps)
-            )
+            weights, means, variances = ([each[~done] for each in group] for group in (weights, means, variances))
     return predictions
 
 

@@ -119,7 +119,8 @@ def train(
             trained.after_step(step, total)
             history.losses.append(loss)
             log({"loss": loss}, step)
-            if selector and number == per_epoch - 1 and trained.may_stop(step + 1, total):
+            moved = step > 0 or not rising
+            if selector and moved and number == per_epoch - 1 and trained.may_stop(step + 1, total):
                 with as_detail():
                     history.epochs.append({"epoch": epoch + 1, "step": step + 1} | selector.measure())
                 if selector.best(history.epochs) is history.epochs[-1]:
@@ -144,7 +145,8 @@ def recomputing_activations(engine: Engine) -> Iterator[None]:
 
     Write no answers inside the block: without its cache, the model would see only their last token.
     """
-    engine.model.gradient_checkpointing_enable({"use_reentrant": False})
+    name = "activation" if hasattr(engine.model, "activation_checkpointing_enable") else "gradient"  # its older name
+    getattr(engine.model, f"{name}_checkpointing_enable")({"use_reentrant": False})
     engine.model.disable_input_require_grads()  # or the backward pass would go below the lowest adapter
     layers = [module for module in engine.model.modules() if isinstance(module, GradientCheckpointingLayer)]
     engine.limits.stems = False  # a checkpointed layer drops the key-value cache
@@ -154,7 +156,7 @@ def recomputing_activations(engine: Engine) -> Iterator[None]:
         yield
     finally:
         engine.limits.stems = True
-        engine.model.gradient_checkpointing_disable()
+        getattr(engine.model, f"{name}_checkpointing_disable")()
         for layer in layers:
             layer.training = False
 

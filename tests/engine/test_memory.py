@@ -59,7 +59,7 @@ def written(engine):
     return [[each.tokens for each in group] for group in answers]
 
 
-@pytest.mark.parametrize(("work", "error"), zip([scores, activations, written], ERRORS, strict=True))
+@pytest.mark.parametrize(("work", "error"), list(zip([scores, activations, written], ERRORS, strict=True)))
 def test_any_large_allocation_may_fail(work, error):
     engine = guarded_engine(tiny.model())
     expected = work(engine)

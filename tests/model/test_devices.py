@@ -32,7 +32,7 @@ from ralfit.training.loss_scaling import scaled_backward
         (lambda x: x[torch.tensor([0], device=SECOND)], "mixes"),
         (lambda x: x.double(), "float64"),
         (lambda x: x.numpy(), "NumPy"),
-        (lambda x: torch.segment_reduce(x, "sum", lengths=torch.tensor([2], device=FIRST)), "no segment_reduce"),
+        (lambda x: torch.ops.aten.to_mkldnn(x), "no to_mkldnn"),
     ],
 )
 def test_the_fake_devices_refuse_what_real_ones_do(fault, message):

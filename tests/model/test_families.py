@@ -13,6 +13,7 @@ from gguf import GGUFReader
 from peft import PeftModel
 from safetensors.torch import load_file
 
+from ralfit.edits.factors import read_factors
 from ralfit.edits.lora import WEIGHTS, loaded
 from ralfit.errors import InputError
 from ralfit.shipping.destination import files_in
@@ -22,6 +23,7 @@ from ralfit.training.trainer import recomputing_activations, trainable
 UNPACKED = {"qwen3_5", "lfm2"}
 UNPAGED = UNPACKED | {"gemma2", "gpt_oss"}
 NO_GGUF = {"qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "mistral3", "lfm2"}
+MATRICES = {"attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"}
 OLLAMA = {"llama", "qwen2", "gemma2", "mistral", "mixtral", "phi3"}
 
 
@@ -80,5 +82,5 @@ def test_a_family_is_tuned_and_every_export_gives_the_same_in_its_own_classes(ki
     else:
         assert ("Modelfile" in tuner.export(adapter, tmp_path / "gguf", "gguf")["files"]) == (kind in OLLAMA)
         tensors = GGUFReader(tmp_path / "gguf/adapter.gguf").tensors
-        assert len(tensors) == len(load_file(adapter / WEIGHTS))
-        assert {tensor.name.split(".")[2] for tensor in tensors} <= {"attn_output", "ffn_down"}
+        assert len(tensors) == 2 * len(read_factors(tuner.lm.engine.model, adapter))
+        assert {tensor.name.split(".")[2] for tensor in tensors} <= MATRICES

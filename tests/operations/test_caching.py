@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -98,7 +99,7 @@ def test_cached_work_needs_neither_the_hub_nor_its_cache(options, cli, tmp_path,
 def test_show_gives_the_lineage(finished, options, cli):
     lineage = cli("show", "last", "--json").json["lineage"]
     assert lineage["data"] == [cli("data", "check", options["data.source"], "--json").json["digest"]]
-    assert lineage["torch"] == [tiny.torch.__version__]
+    assert lineage["torch"] == [version("torch")]
     assert lineage["data"][0] in cli("show", "last").out
     assert finished["run"] in cli("runs").out
 

@@ -15,7 +15,7 @@ from ralfit.edits.factors import FRESH_NORM, read_factors
 from ralfit.edits.lora import WEIGHTS
 from ralfit.model.provenance import trained_links
 
-STILL = {"train.learning_rate": 1e-12, "train.epochs": 1, "train.sft_epochs": 1, "train.select": "last"}
+STILL = {"train.learning_rate": 1e-8, "train.epochs": 1, "train.sft_epochs": 1, "train.select": "last"}
 
 
 def factors(adapter):

@@ -17,6 +17,7 @@ def test_a_store_on_another_processor_scores_both_models_in_its_precision(option
     def run(machine, bfloat16):
         monkeypatch.setattr("ralfit.flows.pipeline.machine_identity", lambda: machine)
         monkeypatch.setattr(process, "computes_bfloat16", lambda device: bfloat16)
+        monkeypatch.setattr("ralfit.model.loading.reordered_bytes", lambda *_: 0)  # needs the real instructions
         quick = {"model.dtype": "auto", "runtime.device": "cpu", "method.name": "lora-dpo", "train.epochs": 1}
         return cli(*run_arguments(options | quick)).json, cli("show", "last", "--json").json["lineage"]["dtype"]
 

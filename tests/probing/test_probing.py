@@ -119,7 +119,7 @@ def test_target_matrices_are_discovered(kind, targets, leaves, caplog):
 
 
 def test_modules_that_cannot_be_adapted_are_reported(caplog):
-    assert len(allocate(survey(tiny.model("mixtral")), None, AllocateConfig())) == 2
+    assert len(allocate(survey(tiny.model("mixtral")), None, AllocateConfig())) == 2 * 4
     assert "model.layers.1 (ffn)" in caplog.text
     with pytest.raises(InputError, match="no separate Q"):
         allocate(survey(tiny.model("gpt2")), None, AllocateConfig(targets="qv"))

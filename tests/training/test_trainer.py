@@ -210,7 +210,7 @@ def test_a_rank_pattern_does_not_spill_over_to_layer_eleven():
     ranks = allocate(survey(model), None, resolve().allocate) | {"model.layers.1.mlp.down_proj": np.int64(20)}
     with lora.new_lora(model, ranks, 2.0, 0, 0):
         first, eleventh = (model.model.layers[number].mlp.down_proj for number in (1, 11))
-        assert (first.r["default"], eleventh.r["default"]) == (20, 8)
+        assert (first.r["default"], eleventh.r["default"]) == (20, 4)
         assert first.scaling == eleventh.scaling == {"default": 2.0}
     with pytest.raises(InputError, match=r"layers\.12"):
         lora.lora_config(model, {"model.layers.12.mlp.down_proj": 4})

@@ -87,8 +87,7 @@ class FittedJudge(NamedTuple):
         from sklearn.neural_network import MLPClassifier
         from sklearn.preprocessing import StandardScaler
 
-        hashed, linear = _hashed(questions, answers), logistic_regression(0.2, fit_intercept=False, solver="liblinear")
-        linear.set_params(random_state=seed)
+        hashed, linear = _hashed(questions, answers), logistic_regression(0.2, fit_intercept=False, max_iter=1000)
         # The networks must learn how far to trust this score on a question that the regression has not seen.
         folds = {"cv": GroupKFold(FOLDS), "groups": [question.group for question in questions]}
         unseen = cross_val_predict(linear, hashed, labels, method="decision_function", **folds)
