@@ -76,8 +76,12 @@ class Estimator:
         if function is train.train.function:
             return self._training(given) if METHODS[config.method.name].training_set else None
         if function is chances.chances.function:
-            asked = questions_in(given["validation"]) + questions_in(given["train"])
-            return 2 * self._writing(asked[: config.eval.chance_questions], TUNED_LENGTH)  # written, then read
+            from ralfit.training.chances import chosen
+
+            sides = questions_in(given["train"]), questions_in(given["validation"])
+            return 2 * self._writing(
+                chosen(*sides, config.eval.chance_questions, config.seed), TUNED_LENGTH
+            )  # written, then read
         if function is evaluate.evaluate.function:
             return self._measuring(given["measure"].digest, asked, given["policy"] is not None)
         return None if function is evaluate.judge.function else 0

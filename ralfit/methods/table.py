@@ -18,7 +18,7 @@ class Method(NamedTuple):
     version: int = 1
 
 
-_LORA = Method("uniform", training_set=True, learns_to_decline=True, version=5)
+_LORA = Method("uniform", training_set=True, learns_to_decline=True, version=6)
 METHODS: dict[MethodName, Method] = {
     "sh2": Method(),
     "icd": Method("uniform", first_step="weak-model"),

@@ -14,8 +14,10 @@ from ralfit.training.margins import reserve_rank
 from ralfit.training.replies import known_openings, preference_terms, served_anchors, warm_up_terms
 from ralfit.training.trainer import Trainable, train, trainable
 
-# The tokens reach past a sentence's opening, to the fact. A step's anchors weigh the root of their number times this.
-ANCHOR_TOKENS, ANCHOR_WEIGHT = 14, 24
+# An anchor's tokens, and its weight when it is alone in a step; several share that by the root of their number.
+# Beside passages it reaches past a sentence's opening, to the fact. Closed-book training does its harm at the first
+# token, which turns an ordinary answer into a bare guess or a decline.
+BESIDE_PASSAGES, BESIDE_CLOSED_BOOK = (14, 24), (5, 64)
 DPO_SHARE, DPO_RATE = 1 / 3, 0.5  # of the batches, and of the learning rate
 
 
@@ -34,8 +36,9 @@ def tune(job: Job, imitate: bool) -> None:
     cut = len(batches) if imitate else len(batches) - int(DPO_SHARE * len(batches))
     with as_detail():
         ordinary = [question for batch in batches for question in batch.anchors]
-        weight = ANCHOR_WEIGHT * options.anchor / math.sqrt(max(1, len(ordinary) / len(batches)))
-        anchors = served_anchors(lm, ordinary, ANCHOR_TOKENS, weight)
+        tokens, weight = BESIDE_PASSAGES if all(each.context for each in job.train) else BESIDE_CLOSED_BOOK
+        several = math.sqrt(max(1, len(ordinary) / len(batches)))
+        anchors = served_anchors(lm, ordinary, tokens, weight * options.anchor / several)
     listed, selector = _listed_terms(job, imitate), job.selector()
     openings = known_openings(lm, job.train, job.own, job.doubts)
     rate, reserved = options.peak_rate(lm.engine.width), written_modules(job)

@@ -27,10 +27,9 @@ QUESTION_FIRST = (
     "{question}\n\nSources:\n{context}",
 )
 # By whether a question has a passage. One without looks like any other, and what it teaches spreads more easily.
-ANCHORS_BESIDE = {True: 1 / 2, False: 2}
+ANCHORS_BESIDE = {True: 1 / 2, False: 4}
 # A short run gets at least this many steps' worth of anchors: with fewer, the model keeps its style on those alone.
 FEWEST_ANCHOR_STEPS = 32
-MOST_ANCHORS = 4  # times the usual number, in one step
 
 
 class Batch(NamedTuple):
@@ -47,14 +46,23 @@ def make_batches(questions: Sequence[Question], anchors: Sequence[Question], con
         asked = [each for passage in passages for each in (_laid_out(passage, lots) if vary else passage)]
         asked = [replace(each, system=each.system or system) for each in asked]
         count = anchor_count(asked, len(packs), options.anchors_per_step)
-        batches.append(Batch(asked, [replace(each, system=asked[0].system) for each in islice(ordinary, count)]))
+        batches.append(Batch(asked, [_like(each, asked[0]) for each in islice(ordinary, count)]))
     return batches
 
 
 def anchor_count(asked: Sequence[Question], steps: int, usual: int) -> int:
     """For a step on these questions, in a pass of so many steps."""
     share, fewest = fmean(ANCHORS_BESIDE[bool(each.context)] for each in asked), FEWEST_ANCHOR_STEPS / steps
-    return math.ceil(usual * min(max(share, fewest), MOST_ANCHORS))
+    return math.ceil(usual * min(max(share, fewest), max(ANCHORS_BESIDE.values())))
+
+
+def _like(anchor: Question, trained: Question) -> Question:
+    """If a capital or a question mark set it apart from a closed-book question, it would protect only its own kind."""
+    text = anchor.text
+    if not trained.context:
+        start = text[0].upper() if trained.text[0].isupper() else text[0].lower()
+        text = start + text[1:].rstrip("?") + "?" * trained.text.endswith("?")
+    return replace(anchor, text=text, system=trained.system)
 
 
 def _by_passage(questions: Sequence[Question], most: int, lots: random.Random) -> list[list[Question]]:

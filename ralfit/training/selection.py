@@ -18,7 +18,7 @@ class Selector:
     ) -> None:
         """Build it before training: it measures the model as it is now as the baseline."""
         self.lm, self.validation, self.ordinary = lm, validation[:VALIDATION_QUESTIONS], ordinary
-        self.options = config.train
+        self.options, self.decline = config.train, config.data.decline
         self.style = "chat" if config.train.prompt == "chat" else "primer"
         with as_detail():
             self.baseline = self._ordinary()
@@ -41,5 +41,5 @@ class Selector:
         return max(epochs, key=lambda epoch: (-self.excess(epoch), epoch["score"]))
 
     def _ordinary(self) -> tuple[float, float]:
-        means = ordinary_values(ordinary_answers(self.lm, self.ordinary, self.style)).mean().fillna(0)
+        means = ordinary_values(ordinary_answers(self.lm, self.ordinary, self.style, self.decline)).mean().fillna(0)
         return float(means["refusal_rate"]), float(means["ordinary_log_prob"])

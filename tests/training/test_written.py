@@ -220,8 +220,17 @@ def test_batches_keep_passages_whole_and_vary_only_what_the_data_leaves_open():
     assert [anchor_count(questions, steps, 4) for steps in (200, 24, 3)] == [2, 6, 16]
     closed_book = make_batches([replace(q, context="") for q in questions], ORDINARY, settings(), vary=True)
     assert {len(batch.anchors) for batch in closed_book} == {16}
-    assert anchor_count(closed_book[0].questions, 200, 4) == 8
     assert {q for b in make_batches(questions, [], settings(), vary=False) for q in b.questions} == set(questions)
+
+
+@pytest.mark.parametrize(
+    ("text", "context", "shown"),
+    [("Why so?", "", "Who sang it?"), ("why so", "", "who sang it"), ("Why so?", "Passage", "who sang it?")],
+)
+def test_an_anchor_is_written_like_the_closed_book_question_beside_it(text, context, shown):
+    trained, anchor = replace(RECALL[0], text=text, context=context), replace(ORDINARY[0], text="who sang it?")
+    (batch,) = make_batches([trained], [anchor], settings(), vary=False)
+    assert {each.text for each in batch.anchors} == {shown}
 
 
 @pytest.mark.parametrize("steps", [2, 5])  # in the warm-up, and in DPO
