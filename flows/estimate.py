@@ -79,9 +79,8 @@ class Estimator:
             from ralfit.training.chances import chosen
 
             sides = questions_in(given["train"]), questions_in(given["validation"])
-            return 2 * self._writing(
-                chosen(*sides, config.eval.chance_questions, config.seed), TUNED_LENGTH
-            )  # written, then read
+            asked = chosen(*sides, config.eval.chance_questions, config.seed)
+            return 2 * self._writing(asked, TUNED_LENGTH)  # written, then read
         if function is evaluate.evaluate.function:
             return self._measuring(given["measure"].digest, asked, given["policy"] is not None)
         return None if function is evaluate.judge.function else 0

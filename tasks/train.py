@@ -33,7 +33,7 @@ def anchors(call: Call, model: Ref, questions: Ref) -> None:
     TrainingSet([], [], anchor_rows(call.load(model), questions_in(questions), call.config.train.prompt)).save(call.out)
 
 
-@stage("train", 1, "seed", "train", needs_device=True)
+@stage("train", 1, "seed", "train", "data.decline", needs_device=True)
 def train(
     call: Call,
     model: Ref,
