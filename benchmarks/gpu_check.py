@@ -136,7 +136,7 @@ def steps(setup: Setup) -> list[Step]:
         Step("default-flow", 95, partial(default_flow, setup)),
         Step("score", 25, beside("score", 0.75, "lm_eval, batch 64")),
         Step("dpo", 35, beside("dpo", 0.25, trl)),
-        Step("dpo-without-graphs", 12, beside("dpo", 0.25, None, {"runtime.cuda_graphs": False})),
+        Step("dpo-cuda-graphs", 12, beside("dpo", 0.25, None, {"runtime.cuda_graphs": True})),
         Step("write-passages", 20, beside("write-passages", 1 / 3, generate)),
         Step("two-folds", 55, partial(two_folds, setup)),
         Step("probes", 45, beside("probes", 0.25, "scikit-learn")),

@@ -25,8 +25,8 @@ class RuntimeConfig(Section):
     """auto takes CUDA, else MPS, else the CPU."""
     pack_tokens: int | None = Field(default=None, ge=16, le=1_000_000)
     """Tokens in one forward pass. Empty: 1,024 on a CPU and 8,192 on a GPU, or as many as fit."""
-    cuda_graphs: bool = True
-    """On one NVIDIA GPU, replay the training passes of Llama, Mistral and Qwen models as CUDA graphs."""
+    cuda_graphs: bool = False
+    """Replay Llama, Mistral and Qwen models' training passes as CUDA graphs. Off, since it has not yet run on a GPU."""
     checkpoint_seconds: float = Field(default=30.0, ge=0)
     """Time between training checkpoints."""
     report_to: list[Literal["tensorboard", "wandb", "mlflow", "comet_ml", "clearml", "trackio"]] = Field(default=[])
