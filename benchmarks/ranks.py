@@ -50,7 +50,7 @@ ALLOCATIONS = (
 
 class Study:
     def __init__(self, model: str, data: Path) -> None:
-        self.tuner = Tuner(model, options={"data.misses": 0})
+        self.tuner = Tuner(model, options={"data.misses": 0, "allocate.targets": "od"})
         self.lm, self.modules = self.tuner.lm, survey(self.tuner.lm.engine.model)
         config = self.tuner.config.changed({"data.misses": 0.3})
         split = self.tuner.split(data / "passages/squad2_dev_half.json.gz")._asdict()
